@@ -1,0 +1,74 @@
+//! Which models a command is about.
+
+use wildmatch::WildMatch;
+
+use crate::{Diagnostic, Graph, Model};
+
+/// Selectors are `NAME`, `SCHEMA.NAME`, globs and `tag:TAG`, with `+` before for ancestors and after for descendants.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    /// With none, everything is included.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    /// Read every included selector as if it began with `+`.
+    pub ancestors: bool,
+    /// Read every included selector as if it ended with `+`.
+    pub descendants: bool,
+}
+
+impl Selection {
+    /// The positions of the chosen models, in dependency order.
+    pub fn apply(&self, graph: &Graph) -> Result<Vec<usize>, Diagnostic> {
+        let mut chosen = vec![self.include.is_empty(); graph.models().len()];
+        for selector in &self.include {
+            let found = select(graph, selector, self.ancestors, self.descendants)?;
+            // A broken file may have lost the tag that would have chosen it, and must not be missed in silence.
+            let by_tag = selector.contains("tag:");
+            for (index, model) in graph.models().iter().enumerate() {
+                chosen[index] |= found[index] || by_tag && model.tags.is_empty() && !model.errors.is_empty();
+            }
+        }
+        for selector in &self.exclude {
+            let found = select(graph, selector, false, false)?;
+            chosen.iter_mut().zip(found).for_each(|(chosen, excluded)| *chosen &= !excluded);
+        }
+        Ok((0..chosen.len()).filter(|&index| chosen[index]).collect())
+    }
+}
+
+fn select(graph: &Graph, selector: &str, ancestors: bool, descendants: bool) -> Result<Vec<bool>, Diagnostic> {
+    let models = graph.models();
+    let pattern = selector.trim_matches('+');
+    let tag = pattern.strip_prefix("tag:");
+    let glob = WildMatch::new_case_insensitive(tag.unwrap_or(pattern));
+    let matches = |model: &Model| match tag {
+        Some(_) => model.tags.iter().any(|tag| glob.matches(tag)),
+        None => [&model.declared, &model.table].into_iter().any(|table| {
+            let parts: Vec<_> = table.parts().collect();
+            let typed = parts.len().saturating_sub(pattern.split('.').count());
+            glob.matches(&parts[typed..].join("."))
+        }),
+    };
+    let matched: Vec<bool> = models.iter().map(matches).collect();
+    if !matched.contains(&true) {
+        return Err(match tag {
+            Some(tag) => Diagnostic::new(format!("no model has the tag `{tag}`"))
+                .suggest(tag, models.iter().flat_map(|model| &model.tags).map(String::as_str)),
+            None => Diagnostic::new(format!("no model matches `{pattern}`"))
+                .suggest(pattern, models.iter().map(|model| model.declared.name.as_str())),
+        });
+    }
+
+    let (mut up, mut down) = (matched.clone(), matched);
+    if ancestors || selector.starts_with('+') {
+        for index in (0..models.len()).rev() {
+            up[index] |= graph.children(index).iter().any(|&child| up[child]);
+        }
+    }
+    if descendants || selector.ends_with('+') {
+        for index in 0..models.len() {
+            down[index] |= graph.parents(index).iter().any(|&parent| down[parent]);
+        }
+    }
+    Ok(up.into_iter().zip(down).map(|(up, down)| up || down).collect())
+}

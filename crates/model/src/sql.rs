@@ -1,0 +1,99 @@
+//! A model's SQL, rendered late and traceable to the user's lines.
+
+use std::ops::Range;
+
+use crate::{Diagnostic, Location};
+
+/// Renders a model's SQL once the planner knows what kind of run this is.
+pub trait Definition: Send + Sync {
+    fn render(&self, context: &Context) -> Result<Script, Diagnostic>;
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub incremental: bool,
+    /// Spells the window's predicate over an expression. Without it, every row is wanted.
+    pub window: Option<&'a dyn Fn(&str) -> String>,
+}
+
+impl Context<'_> {
+    pub fn increment_condition(&self, expression: &str) -> String {
+        self.window.map_or_else(|| "TRUE".to_owned(), |predicate| predicate(expression))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Script {
+    /// Statements that run first. Each entry may hold several, separated by semicolons.
+    pub before: Vec<Sql>,
+    /// Operations and declarations have none.
+    pub query: Option<Sql>,
+    pub after: Vec<Sql>,
+}
+
+impl Definition for Script {
+    fn render(&self, _: &Context) -> Result<Script, Diagnostic> {
+        Ok(self.clone())
+    }
+}
+
+/// From byte `offset` of the SQL on, the text came from `line` of the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Anchor {
+    pub offset: usize,
+    pub line: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Sql {
+    pub text: String,
+    /// Where the definition starts.
+    pub origin: Option<Location>,
+    /// In order of offset. Empty where a program made the text.
+    pub anchors: Vec<Anchor>,
+}
+
+impl Sql {
+    pub fn new(text: impl Into<String>, origin: impl Into<Option<Location>>) -> Self {
+        Self { text: text.into(), origin: origin.into(), anchors: Vec::new() }
+    }
+
+    /// The user's line behind the byte at `offset`.
+    pub fn locate(&self, offset: usize) -> Option<Location> {
+        let origin = self.origin.as_ref()?;
+        if let Some(anchor) = self.anchors.iter().rfind(|anchor| anchor.offset <= offset) {
+            return Some(Location::new(&origin.file, anchor.line));
+        }
+        // Text from a program has no anchors, but what stands at the fault is usually in the file as typed.
+        let rest = self.text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or_default().trim();
+        let word = rest.split_whitespace().next().unwrap_or_default();
+        let known = [rest, word].into_iter().find(|text| !text.is_empty() && origin.file.text.contains(text));
+        Some(known.map_or_else(|| origin.clone(), |text| origin.find(text)))
+    }
+
+    /// The line on which the SQL starts.
+    pub fn start(&self) -> Option<Location> {
+        self.locate(self.text.len() - self.text.trim_start().len())
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let first = self.anchors.iter().rposition(|anchor| anchor.offset <= range.start).unwrap_or(0);
+        let anchors = self.anchors.iter().skip(first).take_while(|anchor| anchor.offset < range.end);
+        let anchors = anchors.map(|anchor| Anchor { offset: anchor.offset.saturating_sub(range.start), ..*anchor });
+        Self { anchors: anchors.collect(), text: self.text[range].to_owned(), origin: self.origin.clone() }
+    }
+
+    /// Puts `with` in place of `range`, keeping the rest tied to its lines.
+    pub fn replace(&mut self, range: Range<usize>, with: &str) {
+        for anchor in self.anchors.iter_mut().filter(|anchor| anchor.offset > range.start) {
+            anchor.offset = anchor.offset.max(range.end) - range.len() + with.len();
+        }
+        self.text.replace_range(range, with);
+    }
+
+    pub fn wrapped(mut self, before: &str, after: &str) -> Self {
+        self.replace(0..0, before);
+        self.text.push_str(after);
+        self
+    }
+}

@@ -1,0 +1,72 @@
+//! Questions about users' SQL that need its tokens but not its grammar.
+
+use std::ops::Range;
+
+use sqlparser::dialect::{BigQueryDialect, DuckDbDialect, GenericDialect, PostgreSqlDialect};
+pub(crate) use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Location, Tokenizer};
+
+use crate::{Dialect, Sql};
+
+/// The tokens of `text` with their bytes, without comments and spacing. `None` if, say, a string never ends.
+pub(crate) fn scan(text: &str, dialect: Dialect) -> Option<Vec<(Token, Range<usize>)>> {
+    let scan = |grammar: &dyn sqlparser::dialect::Dialect| Tokenizer::new(grammar, text).tokenize_with_location().ok();
+    let tokens = match dialect {
+        // DuckDB's lexical rules (nested comments, escape strings) are PostgreSQL's, bar a few operators.
+        Dialect::DuckDb => scan(&PostgreSqlDialect {}).or_else(|| scan(&DuckDbDialect {})),
+        Dialect::Postgres => scan(&PostgreSqlDialect {}),
+        Dialect::BigQuery => scan(&BigQueryDialect {}),
+        Dialect::Trino => scan(&GenericDialect {}),
+    }?;
+
+    let (mut at, mut offset) = (Location::new(1, 1), 0);
+    let mut advance = |to: Location| {
+        while let Some(c) = text[offset..].chars().next().filter(|_| at < to) {
+            offset += c.len_utf8();
+            at = if c == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+        }
+        offset
+    };
+    let significant = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    Some(significant.map(|token| (token.token, advance(token.span.start)..advance(token.span.end))).collect())
+}
+
+/// Splits at semicolons, leaving out empty statements. Text that cannot be read is left whole for the engine to judge.
+pub fn statements(sql: &Sql, dialect: Dialect) -> Vec<Sql> {
+    let Some(tokens) = scan(&sql.text, dialect) else {
+        return vec![sql.clone()];
+    };
+    let is = |token: &Token, word: &str| matches!(token, Token::Word(w) if w.quote_style.is_none() && w.value.eq_ignore_ascii_case(word));
+    // Semicolons belong to the statement inside parentheses (rules) and `BEGIN ATOMIC … END` (routines).
+    let (mut parentheses, mut blocks, mut after_begin) = (0_usize, 0_usize, false);
+    let ends_statement = |(token, _): &(Token, Range<usize>)| {
+        match token {
+            Token::LParen => parentheses += 1,
+            Token::RParen => parentheses = parentheses.saturating_sub(1),
+            _ if after_begin && is(token, "atomic") || blocks > 0 && is(token, "case") => blocks += 1,
+            _ if is(token, "end") => blocks = blocks.saturating_sub(1),
+            _ => {}
+        }
+        after_begin = is(token, "begin");
+        *token == Token::SemiColon && parentheses + blocks == 0
+    };
+    let span = |tokens: &[(Token, Range<usize>)]| Some(tokens.first()?.1.start..tokens.last()?.1.end);
+    tokens.split(ends_statement).filter_map(span).map(|range| sql.slice(range)).collect()
+}
+
+/// The tokens as typed, except that unquoted words are in lower case. Comments and spacing make no difference to it.
+pub fn words(text: &str, dialect: Dialect) -> Vec<String> {
+    let spell = |(token, range): (Token, Range<usize>)| match token {
+        Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
+        _ => text[range].to_owned(),
+    };
+    match scan(text, dialect) {
+        Some(tokens) => tokens.into_iter().map(spell).collect(),
+        None => text.split_whitespace().map(str::to_owned).collect(),
+    }
+}
+
+/// A short digest that is the same on every machine and in every release.
+pub fn digest(text: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
+}
