@@ -1,1 +1,131 @@
+//! Engines spell and execute steps. They know no format and choose no strategy.
 
+mod catalog;
+pub mod conversion;
+mod duckdb;
+mod error;
+mod spelling;
+mod types;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dripstone_model::{TableName, Target};
+
+pub use catalog::{Attachment, BoundView, Column, DependentView, Generated, Relation, RelationKind, Role, StoredIndex};
+pub use error::{Error, ErrorKind, Result};
+pub use spelling::Spelling;
+pub use types::{DataType, Family};
+
+/// Cells as the engine writes them as text, with booleans as `true` and `false`.
+pub type Row = Vec<Option<String>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing is stored, though scratch tables can be made. Other readers are not locked out.
+    Read,
+    /// Writes will be rolled back, so a database that is missing is not created.
+    Rehearse,
+    Write,
+}
+
+#[derive(Debug, Clone)]
+pub struct OpenOptions {
+    pub access: Access,
+    pub time_zone: String,
+    /// How long to wait for a turn, or for any other lock.
+    pub lock_timeout: Duration,
+    /// Schemas that will be written to.
+    pub schemas: Vec<String>,
+}
+
+/// Called again and again while waiting for another run. Returning `false` gives up, as [`ErrorKind::Cancelled`].
+pub type Waiting<'a> = &'a dyn Fn() -> bool;
+
+pub fn open(target: &Target, options: &OpenOptions, waiting: Waiting) -> Result<Box<dyn Engine>> {
+    match target {
+        Target::DuckDb(path) => Ok(Box::new(duckdb::DuckDb::open(path, options, waiting)?)),
+        Target::Postgres(_) | Target::BigQuery(_) | Target::Trino(_) => {
+            Err(Error::other(format!("this version can compile for {} but not connect to it", target.dialect())))
+        }
+    }
+}
+
+/// What the planner needs to know to choose between ways of writing.
+#[derive(Debug, Clone, Copy)]
+pub struct Capabilities {
+    /// No other process can write while the engine is open, so state read once stays true.
+    pub exclusive: bool,
+    /// `CREATE OR REPLACE TABLE` leaves views working and shows no reader an empty table.
+    /// Without it, a rebuild refills the table in place wherever it can.
+    pub replaces_tables: bool,
+    /// Columns can be retyped or dropped in a table that has indexes.
+    pub alters_under_indexes: bool,
+    /// A join skips stored rows outside the other side's range without being given bounds.
+    pub prunes_joins: bool,
+    /// Indexes and the other choices of a model's `Layout` apply.
+    pub layouts: bool,
+    pub materialized_views: bool,
+}
+
+pub trait Engine: Send + Sync {
+    fn capabilities(&self) -> Capabilities;
+    fn spelling(&self) -> &'static dyn Spelling;
+    fn connect(&self) -> Result<Box<dyn Session>>;
+}
+
+/// Receives a result without it ever being held whole. Returning `false` stops the query.
+pub trait RowSink {
+    fn columns(&mut self, columns: &[Column]) -> bool;
+    fn row(&mut self, row: &[Option<&str>]) -> bool;
+}
+
+/// One connection. Every method takes one statement. After an error the transaction can only be rolled back,
+/// unless the method says otherwise.
+pub trait Session: Send {
+    /// Waits until no other session of any Dripstone has a turn at `tables`, then starts a transaction that sees
+    /// all that those committed. The turn ends with the transaction.
+    fn begin(&mut self, tables: &[TableName], waiting: Waiting) -> Result<()>;
+
+    /// An error that [`Error::may_retry`] means that the transaction is known not to have committed.
+    fn commit(&mut self) -> Result<()>;
+
+    fn rollback(&mut self) -> Result<()>;
+
+    /// Gives the number of rows inserted, updated or deleted, those of `CREATE TABLE … AS` included.
+    fn execute(&mut self, sql: &str) -> Result<u64>;
+
+    /// For Dripstone's own small results, whose cells are text, whole numbers or booleans.
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>>;
+
+    /// Like `query`, but a statement that does not bind, or a failed `Spelling::try_cast`, leaves the transaction usable.
+    fn attempt(&mut self, sql: &str) -> Result<Vec<Row>>;
+
+    /// For users' statements, with results of any size and type. A statement without a result never calls the sink.
+    fn read(&mut self, sql: &str, sink: &mut dyn RowSink) -> Result<()>;
+
+    /// The columns that a query would return, without running it. Names may repeat.
+    fn describe(&mut self, query: &str) -> Result<Vec<Column>>;
+
+    fn schemas(&mut self) -> Result<Vec<String>>;
+
+    /// The table or view of that name, if there is one.
+    fn inspect(&mut self, table: &TableName) -> Result<Option<Relation>>;
+
+    /// All that would be lost by dropping the table or view, apart from its rows and its dependent views,
+    /// in an order in which it can be restored.
+    fn attachments(&mut self, table: &TableName) -> Result<Vec<Attachment>>;
+
+    /// The working views that read the table or view, also through other views, each after those that it reads.
+    fn dependent_views(&mut self, table: &TableName) -> Result<Vec<DependentView>>;
+
+    /// The tables and views that a query names itself, with their schemas. Scratch tables and files are left out.
+    fn tables_read(&mut self, query: &str) -> Result<Vec<TableName>>;
+
+    /// Makes the rows of a query for the embedded DuckDB available until the transaction ends,
+    /// and gives a query of this engine's that returns them. `scratch` is an unused name.
+    fn import(&mut self, embedded_query: &str, scratch: &str) -> Result<String>;
+
+    /// Stops the running statement, if any, when called from another thread.
+    fn interrupter(&self) -> Arc<dyn Fn() + Send + Sync>;
+}

@@ -1,0 +1,144 @@
+//! The embedded engine: one file, which one process at a time may write.
+
+mod catalog;
+mod session;
+mod spelling;
+mod turns;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use dripstone_model::Dialect;
+use duckdb::{AccessMode, Config, Connection};
+
+pub(crate) use self::session::DuckDbSession;
+use self::session::text;
+pub(crate) use self::spelling::DuckDbSpelling;
+use self::turns::Turns;
+use crate::{Access, Capabilities, Engine, Error, OpenOptions, Result, Session, Spelling, Waiting};
+
+/// New files are written in this format, so that other programs' older DuckDB can open them.
+const STORAGE_VERSION: &str = "v1.4.0";
+/// What the database is called when its own name is also a schema's, which would make `name.table` ambiguous.
+const RESERVED_ALIAS: &str = "_dripstone_target";
+
+pub(crate) struct DuckDb {
+    root: Mutex<Connection>,
+    /// Run on each new connection.
+    preamble: String,
+    turns: Arc<Turns>,
+    may_have_triggers: bool,
+}
+
+impl DuckDb {
+    pub(crate) fn open(path: &Path, options: &OpenOptions, waiting: Waiting) -> Result<Self> {
+        if !path.exists() {
+            if options.access != Access::Write {
+                return Self::in_memory(&options.time_zone);
+            }
+            create(path)?;
+        }
+        let mut engine = Self::new(take_turn(path, options, waiting)?, &options.time_zone, options.lock_timeout)?;
+
+        let mut session = engine.session()?;
+        let about = session.query(
+            "SELECT database_name, tags['storage_version'] FROM duckdb_databases() WHERE database_name = current_database()",
+        )?;
+        let (name, storage_version) = (text(&about[0], 0), text(&about[0], 1));
+        // Triggers came with the 2.0 format.
+        engine.may_have_triggers = !storage_version.starts_with("v1.");
+        if session.schemas()?.iter().chain(&options.schemas).any(|schema| schema.eq_ignore_ascii_case(name)) {
+            let name = Dialect::DuckDb.identifier(name);
+            session.execute(&format!("ALTER DATABASE {name} SET ALIAS TO {RESERVED_ALIAS}"))?;
+            engine.preamble.push_str(&format!("; USE {RESERVED_ALIAS}"));
+        }
+        Ok(engine)
+    }
+
+    pub(crate) fn in_memory(time_zone: &str) -> Result<Self> {
+        Self::new(Connection::open_in_memory_with_flags(config()?)?, time_zone, Duration::MAX)
+    }
+
+    fn new(root: Connection, time_zone: &str, lock_timeout: Duration) -> Result<Self> {
+        // Both would otherwise follow the machine's locale.
+        let zone = Dialect::DuckDb.literal(time_zone);
+        root.execute_batch(&format!("SET GLOBAL TimeZone = {zone}; SET GLOBAL Calendar = 'gregorian'"))?;
+        let preamble = "SET errors_as_json = true".to_owned();
+        Ok(Self {
+            root: Mutex::new(root),
+            preamble,
+            turns: Arc::new(Turns::new(lock_timeout)),
+            may_have_triggers: true,
+        })
+    }
+
+    pub(crate) fn session(&self) -> Result<DuckDbSession> {
+        let connection = self.root.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
+        connection.execute_batch(&self.preamble)?;
+        Ok(DuckDbSession::new(connection, Arc::clone(&self.turns), self.may_have_triggers))
+    }
+}
+
+impl Engine for DuckDb {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            exclusive: true,
+            replaces_tables: true,
+            alters_under_indexes: false,
+            prunes_joins: true,
+            layouts: false,
+            materialized_views: false,
+        }
+    }
+
+    fn spelling(&self) -> &'static dyn Spelling {
+        &DuckDbSpelling
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.session()?))
+    }
+}
+
+fn config() -> Result<Config> {
+    Ok(Config::default()
+        .with("autoinstall_known_extensions", "false")?
+        .with("default_transaction_invalidation_policy", "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE")?)
+}
+
+/// Writes the new file under another name first: neither a kill nor a second run may meet half a header.
+fn create(path: &Path) -> Result<()> {
+    let failed = |error: std::io::Error| Error::other(format!("cannot create {}: {error}", path.display()));
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder).map_err(failed)?;
+    let scratch = tempfile::Builder::new().prefix(".dripstone-").tempdir_in(folder).map_err(failed)?;
+    let draft = scratch.path().join("new.duckdb");
+    let config = config()?.with("storage_compatibility_version", STORAGE_VERSION)?;
+    Connection::open_with_flags(&draft, config)?.close().map_err(|(_, error)| error)?;
+    match tempfile::TempPath::try_from_path(draft).map_err(failed)?.persist_noclobber(path) {
+        Err(refusal) if !path.exists() => Err(failed(refusal.error)),
+        _ => Ok(()),
+    }
+}
+
+fn take_turn(path: &Path, options: &OpenOptions, waiting: Waiting) -> Result<Connection> {
+    let started = Instant::now();
+    loop {
+        let mode = if options.access == Access::Read { AccessMode::ReadOnly } else { AccessMode::ReadWrite };
+        let error = match Connection::open_with_flags(path, config()?.access_mode(mode)?) {
+            Ok(connection) => return Ok(connection),
+            Err(error) => Error::from(error),
+        };
+        if !error.message.contains("Conflicting lock") && !error.message.contains("already open in") {
+            return Err(error);
+        }
+        if started.elapsed() >= options.lock_timeout {
+            return Err(Error::lock_timeout(path.display(), options.lock_timeout));
+        }
+        if !waiting() {
+            return Err(Error::cancelled());
+        }
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+    }
+}

@@ -1,0 +1,80 @@
+//! The few places where engines' SQL differs. The defaults are what most of them accept.
+
+use dripstone_model::{Dialect, Index, Layout, Sql, TableName};
+
+use crate::{Column, DataType, Family};
+
+pub trait Spelling: Send + Sync {
+    fn dialect(&self) -> Dialect;
+
+    /// The engine's type for a family, or the nearest that it has. `None` for `Null`, `Nested` and `Other`.
+    fn type_of(&self, family: Family) -> Option<DataType>;
+
+    /// The type in which a query's column can be stored.
+    fn storable(&self, data_type: &DataType) -> DataType {
+        data_type.clone()
+    }
+
+    /// The full name of a temporary table, so that it hides no table of the user's.
+    fn scratch(&self, name: &str) -> String;
+
+    /// Tells the engine's planner about a table that was just filled, if it needs telling.
+    fn analyze(&self, _table: &str, _columns: &[String]) -> Option<String> {
+        None
+    }
+
+    /// Creates a table that holds the rows of `query`, which has exactly `columns`. The last statement writes the rows.
+    /// `replace` is asked only of engines with `Capabilities::replaces_tables`.
+    fn create_table(
+        &self,
+        table: &TableName,
+        columns: &[Column],
+        layout: &Layout,
+        query: Sql,
+        replace: bool,
+    ) -> Vec<Sql>;
+
+    fn create_materialized_view(&self, table: &TableName, _layout: &Layout, query: Sql) -> Sql {
+        query.wrapped(&format!("CREATE MATERIALIZED VIEW {} AS\n", self.dialect().table(table)), "")
+    }
+
+    fn create_index(&self, table: &TableName, name: &str, index: &Index) -> String {
+        let dialect = self.dialect();
+        let columns: Vec<_> = index.columns.iter().map(|column| dialect.identifier(column)).collect();
+        format!("CREATE INDEX {} ON {} ({})", dialect.identifier(name), dialect.table(table), columns.join(", "))
+    }
+
+    /// Brings an existing table's storage options in line with `layout`, leaving indexes and partitions alone.
+    fn alter_storage(&self, _table: &TableName, _layout: &Layout) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What stands between an insert's columns and its query when it gives values to an identity column.
+    fn overriding_identity(&self) -> &'static str {
+        ""
+    }
+
+    /// A form of the value that can be matched with `=`, grouped and sorted, by the engine's own equality if it has one.
+    fn key(&self, expression: &str, _data_type: &DataType) -> String {
+        expression.to_owned()
+    }
+
+    /// A sortable form that is equal only for values that nobody could tell apart, whatever their collation.
+    fn exact(&self, expression: &str, data_type: &DataType) -> String;
+
+    /// Equality of two `key` forms under which NULL equals NULL, spelt so that a join on it need not compare all pairs.
+    fn null_safe_equal(&self, left: &str, right: &str, _data_type: &DataType) -> String {
+        format!("{left} IS NOT DISTINCT FROM {right}")
+    }
+
+    /// A cast that gives NULL for a value that does not convert, or fails with `ErrorKind::Data` where it cannot.
+    fn try_cast(&self, expression: &str, to: &str) -> String {
+        format!("TRY_CAST({expression} AS {to})")
+    }
+
+    /// Whether the regular expression matches anywhere in the text.
+    fn matches(&self, expression: &str, pattern: &str) -> String;
+
+    /// Whether a statement, given as `tokens::words`, is refused inside a transaction.
+    fn runs_outside_transaction(&self, words: &[&str]) -> bool;
+}
