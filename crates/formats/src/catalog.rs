@@ -1,0 +1,47 @@
+//! The tables of every format, by the names under which models refer to each other.
+
+use std::collections::HashMap;
+
+use dripstone_model::{Model, TableName};
+
+#[derive(Clone)]
+pub struct Entry {
+    pub declared: TableName,
+    pub table: TableName,
+}
+
+/// An entry is known by its position.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    entries: Vec<Entry>,
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Catalog {
+    pub fn of(models: &[Model]) -> Self {
+        let mut catalog = Self::default();
+        models.iter().for_each(|model| catalog.add(&model.declared, &model.table, true));
+        catalog
+    }
+
+    /// An entry that is not `findable` can be depended on, but never answers to its name.
+    pub fn add(&mut self, declared: &TableName, table: &TableName, findable: bool) {
+        if findable {
+            self.by_name.entry(declared.name.clone()).or_default().push(self.entries.len());
+        }
+        self.entries.push(Entry { declared: declared.clone(), table: table.clone() });
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entries that agree with every part that `wanted` gives.
+    pub fn find(&self, wanted: &TableName) -> impl Iterator<Item = usize> {
+        let agrees = |wanted: &Option<String>, actual: &Option<String>| wanted.is_none() || wanted == actual;
+        self.by_name.get(&wanted.name).into_iter().flatten().copied().filter(move |&entry| {
+            let declared = &self.entries[entry].declared;
+            agrees(&wanted.schema, &declared.schema) && agrees(&wanted.database, &declared.database)
+        })
+    }
+}

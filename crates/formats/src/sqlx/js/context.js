@@ -1,0 +1,144 @@
+// The `ctx` that callbacks receive, and the order in which they run.
+
+import { Operation, Table, Test } from "./actions.js";
+import { host } from "./host.js";
+
+/** @typedef {import("./actions.js").Action & { contextableQuery?: Contextable }} Action */
+
+/**
+ * Callbacks run one at a time, so one context serves them all.
+ * @type {any}
+ */
+let current;
+let isIncremental = false;
+
+/**
+ * @param {any[]} parts The arguments of `ref`.
+ * @returns {Reference}
+ */
+function toReference(parts) {
+  const [first] = parts;
+  if (parts.length === 1 && Array.isArray(first)) return toReference(first);
+  if (parts.length === 1 && typeof first?.name === "string") {
+    return { ...first, database: first.database ?? first.project, schema: first.schema ?? first.dataset };
+  }
+  if (parts.length < 1 || parts.length > 3 || parts.some((part) => typeof part !== "string")) {
+    const given = parts.map((part) => JSON.stringify(part) ?? "undefined").join(", ");
+    throw new TypeError(`expected a name, a schema and a name, or { database, schema, name }, but got (${given})`);
+  }
+  const [name, schema, database] = parts.toReversed();
+  return { database, schema, name };
+}
+
+/**
+ * @param {unknown[]} parts
+ * @param {boolean} depend
+ */
+export function resolve(parts, depend) {
+  if (parts.length === 1 && typeof parts[0] === "string") return host.resolve("", "", parts[0], depend, undefined);
+  const { database, schema, name, includeDependentAssertions } = toReference(parts);
+  return host.resolve(String(database || ""), String(schema || ""), name, depend, includeDependentAssertions);
+}
+
+/** @type {Record<string, (...args: any[]) => unknown>} */
+const context = {
+  ref: (...parts) => resolve(parts, true),
+  resolve: (...parts) => resolve(parts, false),
+  self: () => host.own("self"),
+  name: () => host.own("name"),
+  schema: () => host.own("schema"),
+  database: () => host.own("database"),
+  when: (condition, ifTrue, ifFalse = "") => (condition ? ifTrue : ifFalse),
+  incremental: () => isIncremental,
+  incrementCondition: (expression) => {
+    if (typeof expression !== "string" || !expression.trim()) {
+      throw new TypeError('incrementCondition needs the expression to filter on, as in incrementCondition("o.ts")');
+    }
+    return host.incrementCondition(expression);
+  },
+  apply: (value) => (typeof value === "function" ? value(context) : value),
+};
+
+const mutators = [
+  ...["config", "type", "where", "preOps", "postOps", "disabled", "dependencies", "tags"],
+  ...["description", "columns", "hasOutput", "bigquery", "redshift", "sqldatawarehouse"],
+];
+for (const name of mutators) {
+  context[name] = (value) => {
+    if (!current?.[name]) throw new TypeError(`${name}() does not apply to this type of action`);
+    current[name](value);
+    return "";
+  };
+}
+
+/**
+ * @param {Contextable} value
+ * @param {object} ctx
+ * @returns {string[]}
+ */
+function statements(value, ctx) {
+  if (typeof value === "string") return [value];
+  if (typeof value === "function") return statements(value(ctx), ctx);
+  if (value === undefined || value === null) return [];
+  if (Array.isArray(value)) return value.flatMap((item) => statements(item, ctx));
+  throw new TypeError(`SQL must be text, but this gave ${typeof value === "object" ? "an object" : `a ${typeof value}`}`);
+}
+
+/**
+ * Runs an action's callbacks in Dataform's order, which shows when they keep count or call `ctx.preOps`.
+ * @param {Action} action
+ * @returns {string[][]} The statements, then for a table its pre- and post-operations,
+ *   then for an incremental one the same three again and its filter.
+ */
+export function evaluate(action) {
+  current = action;
+  isIncremental = false;
+  if (action instanceof Operation) return [statements(action.contextableQueries, context)];
+  const query = statements(action.contextableQuery, context);
+  if (!(action instanceof Table)) return [query];
+
+  /** @type {string[][]} */
+  let later = [];
+  if (action.kind === "incremental") {
+    isIncremental = true;
+    later = [statements(action.contextableQuery, context), ...operations(action)];
+    isIncremental = false;
+    later.push(statements(action.contextableWhere, context));
+  }
+  return [query, ...operations(action), ...later];
+}
+
+/** @param {Table} table */
+function operations(table) {
+  const { contextablePreOps: pre, contextablePostOps: post } = table;
+  return [pre.length ? statements(pre, context) : [], post.length ? statements(post, context) : []];
+}
+
+/**
+ * @param {Action} test
+ * @param {Action | undefined} subject Missing when its SQL is plain text.
+ * @returns {string[][]} The expected rows, and the subject's query over the test's inputs.
+ */
+export function evaluateTest(test, subject) {
+  current = undefined;
+  isIncremental = false;
+  /** @param {unknown[]} parts */
+  const identify = (parts) => {
+    const { database, schema, name } = toReference(parts);
+    return host.identify(String(database || ""), String(schema || ""), name);
+  };
+  const inputs = new Map(test instanceof Test ? test.inputs.map(([name, query]) => [identify([name]), query]) : []);
+  /** @param {unknown[]} parts */
+  const ref = (...parts) => {
+    const table = identify(parts);
+    if (!inputs.has(table)) {
+      throw new Error(`the test has no input for \`${toReference(parts).name}\``);
+    }
+    return `(${statements(inputs.get(table), context).join("")})`;
+  };
+  const blank = [...mutators, "self", "name", "schema", "database"].map((name) => [name, () => ""]);
+  const mocked = { ...context, ...Object.fromEntries(blank), ref, resolve: ref, incrementCondition: () => "TRUE" };
+  mocked.apply = (/** @type {unknown} */ value) => (typeof value === "function" ? value(mocked) : value);
+  const actual = statements(subject?.contextableQuery, mocked);
+  return [statements(test.contextableQuery, context), actual];
+}
