@@ -1,0 +1,1 @@
+"""The databases that contenders write to: loaded, restored and inspected outside the timing."""

@@ -1,0 +1,34 @@
+"""How Dripstone's time should compare with that of the fastest other entrant."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Speedup:
+    at_least: float
+
+    def __str__(self) -> str:
+        return f"at least {self.at_least:g}x as fast"
+
+    def ratio(self, own_seconds: float, other_seconds: float) -> float:
+        return other_seconds / own_seconds
+
+    def is_met_by(self, ratio: float) -> bool:
+        return ratio >= self.at_least
+
+
+@dataclass(frozen=True)
+class Cost:
+    at_most: float
+
+    def __str__(self) -> str:
+        return f"at most {self.at_most:g}x as long"
+
+    def ratio(self, own_seconds: float, other_seconds: float) -> float:
+        return own_seconds / other_seconds
+
+    def is_met_by(self, ratio: float) -> bool:
+        return ratio <= self.at_most
+
+
+Goal = Speedup | Cost

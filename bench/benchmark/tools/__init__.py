@@ -1,0 +1,1 @@
+"""The contenders: how each is installed, what its project looks like, and how it is run."""

@@ -1,0 +1,41 @@
+"""The two jobs that a contender can be timed at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ..databases.database import Database
+from ..graph import Graph
+from ..process import Command
+
+
+@dataclass(frozen=True)
+class Project:
+    """Tables that are first built from the database's history, and later merged with its batch on `id`."""
+
+    folder: Path
+    database: Database
+    tables: Sequence[str]
+
+
+class Tool(Protocol):
+    name: str
+
+    def version(self) -> str: ...
+
+
+class Refresher(Tool, Protocol):
+    def write_project(self, project: Project) -> None: ...
+
+    def first_build(self, project: Project) -> Command: ...
+
+    def refresh(self, project: Project) -> Command: ...
+
+
+class Compiler(Tool, Protocol):
+    def write_graph(self, folder: Path, graph: Graph) -> None: ...
+
+    def compile(self, folder: Path) -> Command: ...
+
+    def count_compiled(self, folder: Path, output: str) -> int: ...
