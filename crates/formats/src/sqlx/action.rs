@@ -40,7 +40,7 @@ pub struct Queries {
 }
 
 /// What one evaluation of an action gives.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Pass {
     /// Only an operation has several.
     pub statements: Vec<Sql>,

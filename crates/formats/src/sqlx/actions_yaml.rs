@@ -96,8 +96,8 @@ fn action(kind: &str, mut options: Map<String, Value>, origin: &Location, settin
         }
         statements.into_iter().flatten().map(|text| Sql::new(text, origin.clone())).collect::<Vec<_>>()
     });
-    let pass = || Pass { statements: query.iter().cloned().collect(), before: before.clone(), after: after.clone() };
-    action.queries.full = pass();
-    action.queries.incremental = (action.config.kind == Type::Incremental).then(pass);
+    let pass = Pass { statements: query.into_iter().collect(), before, after };
+    action.queries.incremental = (action.config.kind == Type::Incremental).then(|| pass.clone());
+    action.queries.full = pass;
     action
 }

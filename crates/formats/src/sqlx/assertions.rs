@@ -16,10 +16,14 @@ pub struct InlineAssertions {
 
 impl InlineAssertions {
     pub fn read(fields: &mut Fields) -> Self {
-        let key = |mut value: Value| fields::texts(value.get_mut("uniqueKey").map(Value::take).unwrap_or(value));
+        // A key's columns may themselves be in a list, which Dataform pastes in with bare commas.
+        let columns = |value| -> Option<Vec<String>> {
+            fields::items(value).into_iter().map(|part| Some(fields::texts(part)?.join(","))).collect()
+        };
+        let key = |mut value: Value| columns(value.get_mut("uniqueKey").map(Value::take).unwrap_or(value));
         let keys = |value| fields::items(value).into_iter().map(key).collect::<Option<Vec<_>>>();
         let mut unique_keys = fields.typed("uniqueKeys", "a list of lists of columns", keys).unwrap_or_default();
-        if let Some(key) = fields.texts("uniqueKey").filter(|key| !key.is_empty()) {
+        if let Some(key) = fields.typed("uniqueKey", "a list of columns", columns).filter(|key| !key.is_empty()) {
             if !unique_keys.is_empty() {
                 let error = Diagnostic::new("`uniqueKey` and `uniqueKeys` cannot be used together");
                 fields.report("uniqueKey", error.hint("list every key in `uniqueKeys`"));
@@ -48,7 +52,7 @@ pub fn queries(parent: &Action, settings: &Settings) -> Vec<(String, Sql)> {
     // SQLAnvil quotes these columns for PostgreSQL; Dataform never does.
     let quotes = settings.dialect != Dialect::BigQuery && !settings.workflow.legacy;
     let column = |name: &String| {
-        let is_expression = name.contains(['(', '"', '`', '.']);
+        let is_expression = name.contains(['(', ',', '"', '`', '.']);
         if quotes && !is_expression { engine.identifier(name) } else { name.clone() }
     };
     for (number, key) in unique_keys.iter().enumerate() {

@@ -14,10 +14,14 @@ use super::config::Type;
 use super::host::{self, Site, State};
 use super::interpreter::Interpreter;
 use super::limits::{self, Clock};
+use super::modules::Module;
 use super::registry::Registry;
 use super::{Files, actions_yaml};
 use crate::catalog::Catalog;
 use crate::{Settings, source};
+
+/// Nearly all that compiling allocates is needed to the end, so early collections are wasted.
+const FIRST_COLLECTION: usize = 64 << 20;
 
 pub type Compiled = rquickjs::Result<(Registry, Vec<Diagnostic>)>;
 
@@ -35,6 +39,7 @@ pub fn compile(
         registry: Registry::new(catalog),
         traces: Default::default(),
         templates: Vec::new(),
+        read_ahead: None,
         current: None,
         spliced: Vec::new(),
         faults: Vec::new(),
@@ -46,6 +51,7 @@ pub fn compile(
         let runtime = Runtime::new()?;
         runtime.set_memory_limit(limits::MEMORY_MIB << 20);
         runtime.set_max_stack_size(limits::STACK_MIB << 20);
+        runtime.set_gc_threshold(FIRST_COLLECTION);
         let watched = Arc::clone(&clock);
         runtime.set_interrupt_handler(Some(Box::new(move || watched.should_interrupt())));
         Context::full(&runtime)?.with(|ctx| {
@@ -107,7 +113,7 @@ impl Compiler<'_, '_> {
         let claimed: HashSet<String> =
             self.state().registry.actions.iter().filter_map(|action| action.config.file_name.clone()).collect();
         let definitions = files.definitions.iter().filter(|path| !claimed.contains(*path));
-        loaded.extend(definitions.map(|path| self.load(path)));
+        loaded.extend(self.load_definitions(&definitions.collect::<Vec<_>>(), files.is_dataform_2));
         loaded.into_iter().for_each(|file| self.register(file));
 
         // A callback may define further actions, which a later pass picks up.
@@ -134,6 +140,23 @@ impl Compiler<'_, '_> {
             }
         }
         state.registry.link();
+    }
+
+    fn load_definitions<'a>(&self, paths: &[&'a String], is_dataform_2: bool) -> Vec<Loaded<'a>> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let settings = self.settings;
+        let read_ahead = move || {
+            paths.iter().try_for_each(|path| sender.send(Module::read(path, settings, is_dataform_2).ok()).ok())
+        };
+        std::thread::scope(|scope| {
+            // A file that does not arrive from here is read when it is loaded.
+            _ = std::thread::Builder::new().spawn_scoped(scope, read_ahead);
+            let load = |path: &&'a String| {
+                self.state().read_ahead = receiver.recv().ok().flatten();
+                self.load(path)
+            };
+            paths.iter().map(load).collect()
+        })
     }
 
     fn load<'a>(&self, path: &'a str) -> Loaded<'a> {

@@ -150,10 +150,14 @@ impl Config {
     fn read_name(&mut self, fields: &mut Fields, origin: &Location) {
         self.file_name = fields.text("filename");
         let name = fields.value("name").and_then(fields::text).filter(|name| !name.is_empty());
+        if name.is_none() && self.kind == Type::Declaration && self.file_name.is_none() {
+            // Packages declare optional sources this way, and nothing can refer to one.
+            return self.warnings.push(Diagnostic::new("a declaration with no name is ignored").at(origin.clone()));
+        }
         self.name = name.or(self.file_name.as_deref().map(|path| source::stem(path).to_owned())).unwrap_or_else(|| {
             fields.report("name", Diagnostic::new("the action needs a name, as text"));
             self.kind = Type::Unknown;
-            source::stem(&origin.file.path).to_owned()
+            format!("{} ({origin})", source::stem(&origin.file.path))
         });
     }
 
@@ -206,7 +210,7 @@ impl Config {
             self.incremental = strategy::read(self, fields).map(Box::new);
         } else {
             // Dataform 2 lets these pass, and projects that pick their type by a variable rely on it.
-            fields.skip(&["uniqueKey", "onSchemaChange"]);
+            self.keep(fields, &["uniqueKey", "onSchemaChange"]);
         }
     }
 

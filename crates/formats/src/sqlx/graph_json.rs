@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::Actions;
 use super::action::Action;
-use super::config::Type;
+use super::config::{Config, Type};
 use super::definition::{fill_markers, is_blank};
 use super::storage::BIGQUERY_KEYS;
 use super::strategy::is_set;
@@ -114,7 +114,7 @@ fn record(action: &Action, actions: &Actions) -> Value {
             "dependencyTargets",
             action.dependencies.iter().map(|dependency| entry(dependency.entry)).collect::<Value>(),
         )
-        .put("tags", config.tags.clone())
+        .put("tags", tags(config))
         .put("disabled", (disabled || config.kind.is_dataset()).then_some(disabled))
         .put("hermeticity", hermetic.map(|hermetic| if hermetic { "HERMETIC" } else { "NON_HERMETIC" }))
         .put("actionDescriptor", descriptor(action))
@@ -137,6 +137,12 @@ fn record(action: &Action, actions: &Actions) -> Value {
         Type::Declaration | Type::Unknown => {}
     }
     record.finish()
+}
+
+/// Dataform leaves out repeats, except on tables.
+fn tags(config: &Config) -> Value {
+    let is_kept = |(at, tag): &(usize, &String)| config.kind.is_dataset() || !config.tags[..*at].contains(tag);
+    config.tags.iter().enumerate().filter(is_kept).map(|(_, tag)| tag.as_str()).collect()
 }
 
 fn descriptor(Action { config, .. }: &Action) -> Value {

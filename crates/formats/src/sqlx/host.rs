@@ -11,8 +11,9 @@ use rquickjs::{Ctx, Exception, FromJs, Function, IntoJs, Object, Result, Value};
 
 use super::action::Dependency;
 use super::lexer::Role;
+use super::modules::{Body, Module};
 use super::registry::Registry;
-use super::template::Template;
+use super::template::{Program, Template};
 use super::trace::Traces;
 use super::{definition, graph_json, modules};
 use crate::{Settings, source};
@@ -31,6 +32,8 @@ pub struct State {
     pub registry: Registry,
     pub traces: Traces,
     pub templates: Vec<Template>,
+    /// The file that is about to be loaded.
+    pub read_ahead: Option<Module>,
     /// The action whose callbacks are running.
     pub current: Option<usize>,
     /// The SQL that templates have given those callbacks, with its anchors.
@@ -215,32 +218,27 @@ fn contents(state: &State, stack: &str, given: &str) -> std::result::Result<Stri
 }
 
 fn load<'js>(ctx: &Ctx<'js>, state: &Shared, path: &str) -> Result<Value<'js>> {
-    let (settings, is_dataform_2) = (Arc::clone(&state.borrow().settings), state.borrow().is_dataform_2);
-    let file = throw(ctx, state, source::read(&settings.folder, path))?;
-    state.borrow_mut().traces.add(&file, Vec::new());
-    let compile = |code: String| {
+    let is_dataform_2 = state.borrow().is_dataform_2;
+    let ahead = state.borrow_mut().read_ahead.take_if(|module| module.file.path == path);
+    let module = ahead.map_or_else(|| Module::read(path, &state.borrow().settings, is_dataform_2), Ok);
+    let Module { file, body } = throw(ctx, state, module)?;
+    let compile = |program: Program| {
+        state.borrow_mut().traces.add(&file, program.lines);
         let mut options = EvalOptions::default();
         (options.strict, options.filename) = (false, Some(path.to_owned()));
-        ctx.eval_with_options::<Value, _>(code, options)
+        ctx.eval_with_options::<Value, _>(program.code, options)
     };
-    if !super::is_template(path, is_dataform_2) {
-        return match throw(ctx, state, modules::data_exports(&file))? {
-            Some(exports) => exports.to_string().into_js(ctx),
-            None => {
-                let code = file.text.strip_prefix("#!").map_or(["", &file.text], |rest| ["//", rest]).concat();
-                // The wrapper's closing line is not the user's.
-                let last = file.text.lines().count().max(1);
-                state.borrow_mut().traces.add(&file, (1..=last).collect());
-                compile(format!("{}{code}\n}})", modules::WRAPPER_START))
-            }
-        };
+    if body.is_err() {
+        state.borrow_mut().traces.add(&file, Vec::new());
     }
+    let (template, program) = match throw(ctx, state, body)? {
+        Body::Data(exports) => return exports.into_js(ctx),
+        Body::Script(program) => return compile(program),
+        Body::Template(template, program) => (template, program),
+    };
 
-    let template = throw(ctx, state, Template::parse(Arc::clone(&file), settings.dialect))?;
-    let program = template.program();
-    state.borrow_mut().traces.add(&file, program.lines);
     let outline = Object::new(ctx.clone())?;
-    outline.set("wrapper", compile(program.code)?)?;
+    outline.set("wrapper", compile(program)?)?;
     let stem = source::stem(path);
     outline.set("name", if is_dataform_2 { stem.split('.').next().unwrap_or(stem) } else { stem })?;
     outline.set("type", template.default_type())?;

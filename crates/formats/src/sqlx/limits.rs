@@ -16,6 +16,8 @@ pub const SQL_MIB: usize = 32;
 
 const STEP_TIME: Duration = Duration::from_secs(5);
 const SHORTEST_STEP_TIME: Duration = Duration::from_millis(10);
+/// A step that has hardly computed is late because the machine is busy.
+const FREE_CHECKS: usize = 20;
 const GRACE: Duration = Duration::from_secs(1);
 const RESTARTS: usize = 3;
 
@@ -23,6 +25,7 @@ const RESTARTS: usize = 3;
 struct Progress {
     step: usize,
     deadline: Option<Instant>,
+    checks: usize,
     interrupted: bool,
     overruns: u32,
     /// The steps on which earlier threads were left behind.
@@ -51,13 +54,15 @@ impl Clock {
         // One endless function may be called by every model, and the wait must not grow with their number.
         let time = STEP_TIME / (progress.overruns + 1).saturating_pow(2);
         progress.deadline = Some(Instant::now() + time.max(SHORTEST_STEP_TIME));
-        progress.interrupted = false;
+        progress.checks = 0;
         Ok(())
     }
 
     pub fn should_interrupt(&self) -> bool {
         let mut progress = self.progress();
-        progress.interrupted |= progress.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        progress.checks += 1;
+        let is_late = progress.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        progress.interrupted |= is_late && (progress.checks > FREE_CHECKS || progress.abandoned);
         progress.interrupted
     }
 

@@ -67,6 +67,7 @@ impl Actions {
 
     pub fn models(&self) -> impl Iterator<Item = Model> {
         let actions = self.actions.iter().filter(|action| action.config.kind != Type::Test);
+        let actions = actions.filter(|action| !action.declared.name.is_empty());
         actions.map(|action| lower::model(action, &self.catalog, &self.settings))
     }
 

@@ -1,11 +1,13 @@
-//! What `require` finds.
+//! What `require` finds, and what it makes of it.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use dripstone_model::Diagnostic;
+use dripstone_model::{Diagnostic, SourceFile};
 use serde_json::{Value, json};
 
-use crate::source;
+use super::template::{Program, Template};
+use crate::{Settings, source};
 
 pub const WRAPPER_START: &str = "(function(exports,require,module,__filename,__dirname){";
 
@@ -78,14 +80,42 @@ fn entry_point(exports: &Value) -> Option<&str> {
         .or_else(|| [".", "require", "node", "default"].iter().find_map(|key| entry_point(exports.get(key)?)))
 }
 
-/// What requiring a file that holds no code gives, as JSON.
-pub fn data_exports(file: &std::sync::Arc<dripstone_model::SourceFile>) -> Result<Option<Value>, Diagnostic> {
-    Ok(Some(match source::extension(&file.path) {
-        "json" => source::parse_json(&file.text, file)?,
-        "ipynb" => json!({ "asJson": source::parse_json(&file.text, file)? }),
-        "yaml" | "yml" => json!({ "asJson": source::parse_yaml(&file.text, file)? }),
-        "sql" => json!({ "query": file.text }),
-        "md" => json!({ "contents": file.text }),
-        _ => return Ok(None),
-    }))
+/// A file, ready for the interpreter.
+pub struct Module {
+    pub file: Arc<SourceFile>,
+    pub body: Result<Body, Diagnostic>,
+}
+
+pub enum Body {
+    /// The exports of a file that holds no code, as JSON.
+    Data(String),
+    Script(Program),
+    Template(Template, Program),
+}
+
+impl Module {
+    /// Needs no interpreter, so another thread can do it ahead of time.
+    pub fn read(path: &str, settings: &Settings, is_dataform_2: bool) -> Result<Self, Diagnostic> {
+        let file = source::read(&settings.folder, path)?;
+        let data = |exports: Value| Body::Data(exports.to_string());
+        let body = match source::extension(path) {
+            _ if super::is_template(path, is_dataform_2) => {
+                Template::parse(Arc::clone(&file), settings.dialect).map(|template| {
+                    let program = template.program();
+                    Body::Template(template, program)
+                })
+            }
+            "json" => source::parse_json(&file.text, &file).map(data),
+            "ipynb" => source::parse_json(&file.text, &file).map(|value| data(json!({ "asJson": value }))),
+            "yaml" | "yml" => source::parse_yaml(&file.text, &file).map(|value| data(json!({ "asJson": value }))),
+            "sql" => Ok(data(json!({ "query": file.text }))),
+            "md" => Ok(data(json!({ "contents": file.text }))),
+            _ => {
+                let [comment, code] = file.text.strip_prefix("#!").map_or(["", &file.text], |rest| ["//", rest]);
+                let lines = (1..=file.text.lines().count().max(1)).collect();
+                Ok(Body::Script(Program { code: format!("{WRAPPER_START}{comment}{code}\n}})"), lines }))
+            }
+        };
+        Ok(Self { file, body })
+    }
 }

@@ -202,9 +202,10 @@ fn push_value(sql: &mut Sql, value: &str, code: &str, first_line: usize) {
     for text in value.split_inclusive('\n') {
         let find =
             |wanted: &str| code.iter().skip(reached).take(LOOKAHEAD_LINES).position(|line| line.contains(wanted));
-        if let Some(word) = text.split_whitespace().next() {
-            reached += find(text.trim()).or_else(|| find(word)).unwrap_or(0);
-        }
+        // The line's end may have come from a nested placeholder, so its first words also count.
+        let line = text.trim();
+        let starts = [2, 1, 0].map(|word| line.match_indices(' ').nth(word).map(|(end, _)| &line[..end]));
+        reached += [line].into_iter().chain(starts.into_iter().flatten()).find_map(find).unwrap_or(0);
         anchor(sql, first_line + reached);
         sql.text.push_str(text);
     }

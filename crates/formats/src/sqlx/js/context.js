@@ -80,8 +80,12 @@ function statements(value, ctx) {
   if (typeof value === "string") return [value];
   if (typeof value === "function") return statements(value(ctx), ctx);
   if (value === undefined || value === null) return [];
-  if (Array.isArray(value)) return value.flatMap((item) => statements(item, ctx));
-  throw new TypeError(`SQL must be text, but this gave ${typeof value === "object" ? "an object" : `a ${typeof value}`}`);
+  if (Array.isArray(value)) {
+    return value.length === 1 ? statements(value[0], ctx) : value.flatMap((item) => statements(item, ctx));
+  }
+  throw new TypeError(
+    `SQL must be text, but this gave ${typeof value === "object" ? "an object" : `a ${typeof value}`}`,
+  );
 }
 
 /**

@@ -73,10 +73,8 @@ function define({ id, name, type, where, pre, post, inputs }, [config, values]) 
  */
 export function expose(name, file) {
   if (name in session || name === "dataform" || name === "sqlanvil") return;
+  const visible = { configurable: true, enumerable: true };
   /** @param {unknown} value */
-  const settle = (value) => {
-    Reflect.defineProperty(globalThis, name, { value, writable: true, configurable: true });
-    return value;
-  };
-  Reflect.defineProperty(globalThis, name, { get: () => load(file), set: settle, configurable: true });
+  const set = (value) => Reflect.defineProperty(globalThis, name, { ...visible, value, writable: true });
+  Reflect.defineProperty(globalThis, name, { ...visible, get: () => load(file), set });
 }

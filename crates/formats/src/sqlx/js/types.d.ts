@@ -1,7 +1,8 @@
+// biome-ignore lint/suspicious/noExplicitAny: a config is whatever the project wrote, and Rust checks it
 type Config = Record<string, any>;
 
 /** SQL, a list of statements, or a callback that gives either. */
-type Contextable = string | null | undefined | Contextable[] | ((ctx: any) => Contextable);
+type Contextable = string | null | undefined | Contextable[] | ((ctx: object) => Contextable);
 
 /** Where an action was made: the number of a SQLX template, or a stack trace. */
 type Site = number | string;
@@ -38,7 +39,7 @@ interface Template {
   id: number;
   name: string;
   type: string;
-  wrapper(...scope: unknown[]): [Config, (ctx: any, section: number) => string[]];
+  wrapper(...scope: unknown[]): [Config, (ctx: unknown, section: number) => string[]];
   /** Section numbers. The main query is section 0. */
   where?: number;
   pre?: number;

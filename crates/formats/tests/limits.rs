@@ -1,0 +1,159 @@
+//! Files as people save them, and projects that are too big or never end.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use dripstone_formats::{Overrides, Project, Settings, parse_duration};
+use dripstone_model::Context;
+use tempfile::TempDir;
+
+const HEALTHY: (&str, &str) = ("definitions/z.sqlx", "config { type: \"view\" }\nSELECT ${1}");
+
+fn folder(files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (path, bytes) in files {
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+    folder
+}
+
+fn load(folder: &TempDir) -> Project {
+    Project::load(&Settings::load(folder.path(), &Overrides::default(), &|_| None).unwrap())
+}
+
+fn query(project: &Project, name: &str) -> String {
+    let model = project.graph.models().iter().find(|model| model.declared.name == name).unwrap();
+    model.definition.render(&Context::default()).unwrap().query.unwrap().text
+}
+
+/// Asserts that the errors are exactly these, each by its start and a part, and that the healthy file compiled.
+fn assert_refused(project: &Project, expected: &[(&str, &str)]) {
+    let errors: Vec<String> = project.graph.errors().iter().map(ToString::to_string).collect();
+    let agrees = |(error, (start, part)): (&String, &(&str, &str))| error.starts_with(start) && error.contains(part);
+    assert!(errors.len() == expected.len() && errors.iter().zip(expected).all(agrees), "{errors:#?}");
+    assert_eq!(query(project, "z"), "\nSELECT 1");
+}
+
+#[test]
+fn line_endings_and_byte_order_marks_change_nothing() {
+    let text = "config {\n\ttype: \"view\"\n}\nSELECT ${`a\nb`} -- é\n\tFROM t\n";
+    let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let settings = "\u{feff}defaultDataset: d\r\n";
+    let files = [("definitions/a.sqlx", text), ("definitions/b.sqlx", &saved), ("workflow_settings.yaml", settings)];
+    let project = load(&folder(files));
+    assert_eq!(query(&project, "a"), query(&project, "b"));
+}
+
+#[test]
+fn unreadable_files_are_refused() {
+    let huge = vec![b' '; (16 << 20) + 1];
+    let files: [(&str, &[u8]); 4] = [
+        ("definitions/a.sqlx", b"SELECT\n'caf\xe9'"),
+        ("definitions/b.js", &huge),
+        ("definitions/._z.sqlx", b"\xff"),
+        (HEALTHY.0, HEALTHY.1.as_bytes()),
+    ];
+    assert_refused(&load(&folder(files)), &[("definitions/a.sqlx:2", "UTF-8"), ("definitions/b.js:1", "16 MiB")]);
+}
+
+#[test]
+fn endless_javascript_is_stopped_wherever_it_is() {
+    let started = Instant::now();
+    let project = load(&folder([
+        ("includes/spin.js", "\nfor (;;) try { for (;;); } catch {}"),
+        ("definitions/a.sqlx", "SELECT ${spin.x}"),
+        ("definitions/b.js", "/(a+)+$/.test('a'.repeat(60) + '!');"),
+        ("definitions/c.js", "for (let n = 0; n < 50; n++) publish('c' + n).query(() => { for (;;); });"),
+        ("definitions/d.js", "throw { get message() { for (;;); } };"),
+        HEALTHY,
+    ]));
+    let places = ["definitions/b.js:1", "definitions/c.js:1", "definitions/d.js:1", "includes/spin.js:"];
+    assert_refused(&project, &places.map(|place| (place, "too long")));
+    assert!(started.elapsed() < Duration::from_secs(20));
+}
+
+#[test]
+fn a_loop_of_slow_built_ins_is_left_behind() {
+    let started = Instant::now();
+    let endless = "const text = 'a'.repeat(1e7); for (;;) text.toUpperCase();";
+    assert_refused(&load(&folder([("definitions/a.js", endless), HEALTHY])), &[("definitions/a.js:1", "too long")]);
+    assert!(started.elapsed() < Duration::from_secs(20));
+}
+
+#[test]
+fn depth_and_memory_have_limits() {
+    let nested = format!("SELECT ${{{}1{}}}", "(".repeat(200_000), ")".repeat(200_000));
+    let project = load(&folder([
+        ("definitions/a.js", "const f = () => f() + 1;\nf();"),
+        ("definitions/b.sqlx", &nested),
+        ("definitions/c.js", "const all = []; for (;;) all.push(new ArrayBuffer(1e8));"),
+        ("definitions/d.js", "let tags = []; for (let n = 0; n < 500; n++) tags = [tags]; publish('d', { tags });"),
+        ("definitions/e.js", "publish('e').query(() => 'x'.repeat(4e7));"),
+        HEALTHY,
+    ]));
+    let expected = [
+        ("definitions/a.js:1", "too deeply"),
+        ("definitions/b.sqlx:1", "too deeply"),
+        ("definitions/c.js:1", "512 MiB"),
+        ("definitions/d.js:1", "128 levels"),
+        ("definitions/e.js:1", "32 MiB"),
+    ];
+    assert_refused(&project, &expected);
+}
+
+#[cfg(unix)]
+#[test]
+fn only_packages_may_be_linked_from_outside() {
+    let outside = folder([("shared/index.js", "module.exports = 1;")]);
+    let inside = folder([
+        ("definitions/a.js", "require('../linked');"),
+        ("definitions/z.sqlx", "config { type: \"view\" }\nSELECT ${require('shared')}"),
+    ]);
+    std::os::unix::fs::symlink(outside.path(), inside.path().join("node_modules")).unwrap();
+    std::os::unix::fs::symlink(outside.path().join("shared"), inside.path().join("linked")).unwrap();
+    assert_refused(&load(&inside), &[("definitions/a.js:1", "outside the project")]);
+}
+
+#[test]
+fn long_chains_come_out_in_order() {
+    let model = |n: usize| {
+        let source = if n == 1999 { "src".to_owned() } else { format!("${{ref('m{}')}}", n + 1) };
+        (format!("definitions/m{n}.sqlx"), format!("config {{ type: 'incremental' }} SELECT * FROM {source}"))
+    };
+    let project = load(&folder((0..2000).map(model)));
+    assert!(project.graph.errors().is_empty());
+    let names = project.graph.models().iter().map(|model| model.table.name.clone());
+    assert!(names.eq((0..2000).rev().map(|n| format!("m{n}"))));
+}
+
+#[test]
+fn scrambled_files_each_give_a_model_and_never_take_down_the_rest() {
+    let fragments: Vec<&str> = "config {|js {|pre_operations {|input \"a\" {|input \"|${|}|{|'|\"|'''|`|\\|--|---|/*|*/|/|#|$|$$|$é$|é|\n| |1|E|,|--js "
+        .split('|')
+        .collect();
+    for settings in [("dripstone.yaml", "dialect: bigquery"), ("dripstone.yaml", ""), ("dataform.json", "{}")] {
+        let mut random = fastrand::Rng::with_seed(7);
+        let extension = if settings.0 == "dataform.json" { "sql" } else { "sqlx" };
+        let mut scrambled = |n| {
+            let text: String = (0..random.usize(1..12)).map(|_| fragments[random.usize(..fragments.len())]).collect();
+            (format!("definitions/f{n}.{extension}"), text)
+        };
+        let fixed = [settings, HEALTHY].map(|(path, text)| (path.to_owned(), text.to_owned()));
+        let project = load(&folder((0..2000).map(&mut scrambled).chain(fixed)));
+        assert_eq!(project.graph.models().len(), 2001);
+        assert_eq!(query(&project, "z"), "\nSELECT 1");
+    }
+}
+
+#[test]
+fn durations() {
+    for (text, seconds) in [("90s", 90), ("10m", 600), ("7d", 604_800), ("7 days", 604_800), ("45", 45), ("0", 0)] {
+        assert_eq!(parse_duration(text).unwrap().as_secs(), seconds, "{text}");
+    }
+    for text in ["", "soon", "-5", "3 days ago", "2 months", "NaN", "1e30"] {
+        assert!(parse_duration(text).is_err(), "{text}");
+    }
+}
