@@ -92,6 +92,7 @@ fn depth_and_memory_have_limits() {
         ("definitions/c.js", "const all = []; for (;;) all.push(new ArrayBuffer(1e8));"),
         ("definitions/d.js", "let tags = []; for (let n = 0; n < 500; n++) tags = [tags]; publish('d', { tags });"),
         ("definitions/e.js", "publish('e').query(() => 'x'.repeat(4e7));"),
+        ("definitions/f.js", "for (let n = 0; ; n++) declare({ name: 'f' + n });"),
         HEALTHY,
     ]));
     let expected = [
@@ -100,6 +101,7 @@ fn depth_and_memory_have_limits() {
         ("definitions/c.js:1", "512 MiB"),
         ("definitions/d.js:1", "128 levels"),
         ("definitions/e.js:1", "32 MiB"),
+        ("definitions/f.js:1", "100000 actions"),
     ];
     assert_refused(&project, &expected);
 }

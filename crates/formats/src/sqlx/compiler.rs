@@ -161,7 +161,7 @@ impl Compiler<'_, '_> {
 
     fn load<'a>(&self, path: &'a str) -> Loaded<'a> {
         let first = self.count();
-        let result = self.js.step(|| self.js.call::<rquickjs::Value>("load", (path,)));
+        let result = self.js.step(|| self.js.call::<()>("load", (path,)));
         let mut errors = std::mem::take(&mut self.state().reported);
         if let Err(error) = result {
             let error = error.at(self.state().traces.start_of(path));

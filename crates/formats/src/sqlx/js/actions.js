@@ -10,14 +10,21 @@ const ACTION_LIMIT = 100_000;
  */
 export const created = [];
 
+let ceiling = ACTION_LIMIT;
+
+/** Each file has a limit of its own, so that one endless loop does not break the files after it. */
+export function resetActionLimit() {
+  ceiling = created.length + ACTION_LIMIT;
+}
+
 export class Action {
   /**
    * @param {Config} config
    * @param {Site} site
    */
   constructor(config, site) {
-    if (created.length >= ACTION_LIMIT) {
-      throw new RangeError(`the project has more than the limit of ${ACTION_LIMIT} actions`);
+    if (created.length >= ceiling) {
+      throw new RangeError(`the file defines more than the limit of ${ACTION_LIMIT} actions`);
     }
     /** @type {string} */
     this.kind = config.type;

@@ -1,11 +1,12 @@
 // Sets up the globals that a project sees, and exports what Rust calls.
 
-import { created } from "./actions.js";
+import { created, resetActionLimit } from "./actions.js";
 import * as context from "./context.js";
 import { host } from "./host.js";
+import * as modules from "./modules.js";
 import { api, session } from "./session.js";
 
-export { condemn, expose, load } from "./modules.js";
+export { condemn, expose } from "./modules.js";
 
 /** @param {unknown[]} values */
 function log(...values) {
@@ -33,6 +34,12 @@ Object.assign(Error, { stackTraceLimit: 64 });
 
 /** @param {number} index */
 const action = (index) => /** @type {import("./actions.js").Action} */ (created[index]);
+
+/** @param {string} file */
+export function load(file) {
+  resetActionLimit();
+  modules.load(file);
+}
 
 export const count = () => created.length;
 
