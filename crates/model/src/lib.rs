@@ -18,7 +18,7 @@ pub use dialect::Dialect;
 pub use graph::Graph;
 pub use layout::{Index, Layout, Partition, Partitioning};
 pub use model::{ColumnDoc, Docs, Format, Kind, Model, OnAssertionFailure, UnitTest};
-pub use name::TableName;
+pub use name::{TableName, TypedName};
 pub use selection::Selection;
 pub use sql::{Anchor, Context, Definition, Script, Sql};
 pub use strategy::{

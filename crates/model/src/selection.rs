@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::{Diagnostic, Graph, Model};
+use crate::{Diagnostic, Graph, Model, UnitTest};
 
 /// Selectors are `NAME`, `SCHEMA.NAME`, globs and `tag:TAG`, with `+` before for ancestors and after for descendants.
 #[derive(Debug, Clone, Default)]
@@ -33,6 +33,22 @@ impl Selection {
             chosen.iter_mut().zip(found).for_each(|(chosen, excluded)| *chosen &= !excluded);
         }
         Ok((0..chosen.len()).filter(|&index| chosen[index]).collect())
+    }
+
+    /// The unit tests that are included by name or tag.
+    pub fn tests<'a>(&self, tests: &'a [UnitTest]) -> Result<Vec<&'a UnitTest>, Diagnostic> {
+        let picks = |selector: &String, test: &UnitTest| match selector.strip_prefix("tag:") {
+            Some(tag) => test.tags.iter().any(|own| WildMatch::new_case_insensitive(tag).matches(own)),
+            None => WildMatch::new_case_insensitive(selector).matches(&test.name),
+        };
+        if let Some(selector) = self.include.iter().find(|selector| !tests.iter().any(|test| picks(selector, test))) {
+            let error = Diagnostic::new(format!("no test matches `{selector}`"));
+            return Err(error.suggest(selector, tests.iter().map(|test| test.name.as_str())));
+        }
+        Ok(tests
+            .iter()
+            .filter(|test| self.include.is_empty() || self.include.iter().any(|it| picks(it, test)))
+            .collect())
     }
 }
 

@@ -6,7 +6,7 @@ use sqlparser::dialect::{BigQueryDialect, DuckDbDialect, GenericDialect, Postgre
 pub(crate) use sqlparser::tokenizer::Token;
 use sqlparser::tokenizer::{Location, Tokenizer};
 
-use crate::{Dialect, Sql};
+use crate::{Dialect, Sql, Upsert};
 
 /// The tokens of `text` with their bytes, without comments and spacing. `None` if, say, a string never ends.
 pub(crate) fn scan(text: &str, dialect: Dialect) -> Option<Vec<(Token, Range<usize>)>> {
@@ -54,6 +54,18 @@ pub fn statements(sql: &Sql, dialect: Dialect) -> Vec<Sql> {
     tokens.split(ends_statement).filter_map(span).map(|range| sql.slice(range)).collect()
 }
 
+/// Like [`statements`], where one may be `call upsert`. That is BigQuery's in any project: its text may hold quotes and
+/// semicolons that only BigQuery reads as text.
+pub fn script(sql: &Sql, dialect: Dialect) -> Vec<Sql> {
+    let is_call = |sql: &Sql| matches!(Upsert::from_call(sql, Dialect::BigQuery), Some(Ok(_)));
+    let may_call = sql.text.to_lowercase().contains("upsert");
+    let parts = if may_call { statements(sql, Dialect::BigQuery) } else { Vec::new() };
+    if !parts.iter().any(is_call) {
+        return statements(sql, dialect);
+    }
+    parts.into_iter().flat_map(|part| if is_call(&part) { vec![part] } else { statements(&part, dialect) }).collect()
+}
+
 /// The tokens as typed, except that unquoted words are in lower case. Comments and spacing make no difference to it.
 pub fn words(text: &str, dialect: Dialect) -> Vec<String> {
     let spell = |(token, range): (Token, Range<usize>)| match token {
@@ -64,6 +76,16 @@ pub fn words(text: &str, dialect: Dialect) -> Vec<String> {
         Some(tokens) => tokens.into_iter().map(spell).collect(),
         None => text.split_whitespace().map(str::to_owned).collect(),
     }
+}
+
+/// Whether a statement is plainly a query and nothing else.
+pub fn only_reads(statement: &str, dialect: Dialect) -> bool {
+    const READS: [&str; 10] =
+        ["select", "from", "with", "values", "table", "describe", "show", "summarize", "explain", "("];
+    const WRITES: [&str; 7] = ["insert", "update", "delete", "merge", "into", "create", "nextval"];
+    let words = words(statement, dialect);
+    words.first().is_some_and(|first| READS.contains(&first.as_str()))
+        && !words.iter().any(|word| WRITES.contains(&word.as_str()))
 }
 
 /// A short digest that is the same on every machine and in every release.

@@ -1,7 +1,9 @@
 //! BigFunctions' `upsert`, as typed on the command line or called from SQL.
 
+use std::path::PathBuf;
+
 use crate::tokens::{self, Token};
-use crate::{Diagnostic, Dialect, Sql, WriteOptions};
+use crate::{Diagnostic, Dialect, Format, Incremental, Sql, TypedName, WriteOptions};
 
 const PARAMETERS: [&str; 5] =
     ["query_or_table_or_view", "destination_table", "insertion_mode", "primary_keys", "recency_field"];
@@ -12,6 +14,8 @@ pub struct Upsert {
     pub source: String,
     pub destination: String,
     pub options: WriteOptions,
+    /// Where a relative path starts, if not at the project's folder.
+    pub base: Option<PathBuf>,
 }
 
 enum Argument {
@@ -21,6 +25,18 @@ enum Argument {
 }
 
 impl Upsert {
+    pub fn typed_destination(&self) -> Result<TypedName, Diagnostic> {
+        TypedName::parse(&self.destination).ok_or_else(|| {
+            Diagnostic::new(format!("the destination `{}` is not a table's name", self.destination))
+                .hint("write NAME or SCHEMA.NAME, with double quotes around a part that has spaces")
+        })
+    }
+
+    pub fn incremental(&self) -> Result<Incremental, Diagnostic> {
+        let options = WriteOptions { incremental_strategy: Some("merge".to_owned()), ..self.options.clone() };
+        options.resolve(Format::Upsert).map_err(|(_, error)| error)
+    }
+
     /// Reads `call bigfunctions.REGION.upsert(…)` or `call upsert(…)`. `None` for any other statement.
     pub fn from_call(statement: &Sql, dialect: Dialect) -> Option<Result<Self, Diagnostic>> {
         // The call is BigQuery's, with its double-quoted and triple-quoted text, unless it only reads as `dialect`'s.
@@ -73,7 +89,7 @@ impl Upsert {
             unique_key,
             ..WriteOptions::default()
         };
-        Ok(Self { source: text(0)?, destination: text(1)?, options })
+        Ok(Self { source: text(0)?, destination: text(1)?, options, base: None })
     }
 }
 

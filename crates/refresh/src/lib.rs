@@ -1,1 +1,31 @@
+//! Brings tables up to date. `plan` decides, `execute` gathers facts and runs steps, `state` remembers.
+//! Knows neither formats nor the terminal.
 
+mod cancellation;
+mod execute;
+mod plan;
+mod report;
+mod scheduler;
+mod state;
+mod status;
+mod unit_test;
+mod warehouse;
+
+use jiff::Timestamp;
+
+pub use cancellation::Cancellation;
+pub use report::{Action, Counts, Event, Observer, Report, Sample};
+pub use state::{Kept, PastRun};
+pub use status::Status;
+pub use warehouse::{Options, Warehouse};
+
+/// What the user asked of a run, besides which models.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub full_refresh: bool,
+    /// Carry on with a table whose definition changed, where that would rebuild it or hold it.
+    pub keep_history: bool,
+    /// With either end, window models redo these periods instead of their newest.
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}

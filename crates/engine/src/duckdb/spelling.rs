@@ -92,6 +92,6 @@ impl Spelling for DuckDbSpelling {
     }
 
     fn runs_outside_transaction(&self, words: &[&str]) -> bool {
-        matches!(words, ["checkpoint" | "vacuum" | "attach" | "detach", ..] | ["force", "checkpoint", ..])
+        matches!(words, ["checkpoint" | "vacuum" | "detach", ..] | ["force", "checkpoint", ..])
     }
 }

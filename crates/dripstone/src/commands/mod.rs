@@ -1,0 +1,11 @@
+mod compile;
+mod init;
+mod query;
+mod refresh;
+mod status;
+
+pub use compile::compile;
+pub use init::init;
+pub use query::query;
+pub use refresh::{plan, restore, run, test, upsert};
+pub use status::status;

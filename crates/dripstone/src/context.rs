@@ -1,0 +1,139 @@
+//! From arguments to a project's settings and an open target.
+
+use std::collections::BTreeMap;
+
+use dripstone_engine::Access;
+use dripstone_formats::{Overrides, Project, Settings, parse_duration};
+use dripstone_model::{Diagnostic, Target};
+use dripstone_refresh::{Cancellation, Observer, Options, Warehouse};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::args::{Common, OverrideArgs};
+use crate::{Exit, output};
+
+pub struct Context {
+    pub settings: Settings,
+    pub cancellation: Cancellation,
+    pub time_zone: TimeZone,
+    /// The target as it is best shown from where the command was typed.
+    pub target: String,
+}
+
+impl Context {
+    pub fn new(common: &Common, args: &OverrideArgs) -> Result<Self, Exit> {
+        let overrides = Overrides {
+            target: common.target.clone(),
+            environment: common.environment.clone(),
+            credentials: common.credentials.clone(),
+            vars: vars(&args.vars).map_err(Exit::wrong)?,
+            schema_suffix: args.schema_suffix.clone(),
+            database_suffix: args.database_suffix.clone(),
+            table_prefix: args.table_prefix.clone(),
+            default_database: args.default_database.clone(),
+            default_schema: args.default_schema.clone(),
+            default_location: args.default_location.clone(),
+            assertion_schema: args.assertion_schema.clone(),
+            disable_assertions: args.disable_assertions,
+        };
+        let mut settings =
+            Settings::load(&common.project, &overrides, &|name| std::env::var(name).ok()).map_err(Exit::Wrong)?;
+        if let Some(timeout) = &common.lock_timeout {
+            settings.lock_timeout = parse_duration(timeout).map_err(Exit::wrong)?;
+        }
+        let time_zone = settings.time_zone.as_deref().map_or(Ok(TimeZone::UTC), TimeZone::get);
+        let time_zone = time_zone.map_err(|error| Exit::wrong(Diagnostic::new(error.to_string())))?;
+        let here = std::env::current_dir().unwrap_or_default();
+        let target = match &settings.target {
+            Target::DuckDb(path) => path.strip_prefix(&here).unwrap_or(path).display().to_string(),
+            other => other.to_string(),
+        };
+        Ok(Self { settings, cancellation: Cancellation::default(), time_zone, target })
+    }
+
+    pub fn project(&self) -> Result<Project, Exit> {
+        let project = Project::load(&self.settings);
+        project.warnings.iter().for_each(output::warning);
+        if project.graph.models().is_empty() && project.tests.is_empty() {
+            let error = Diagnostic::new(format!("no models in {}", self.settings.folder.display())).hint(
+                "models live in definitions/; --project names another folder, and `dripstone init` writes an example",
+            );
+            return Err(Exit::wrong(error));
+        }
+        Ok(project)
+    }
+
+    /// A date or a time, in the project's zone unless it gives an offset.
+    pub fn instant(&self, flag: &str, text: Option<&str>) -> Result<Option<Timestamp>, Exit> {
+        let parse = |text: &str| {
+            let local = || self.time_zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+            text.parse().ok().or_else(local).ok_or_else(|| {
+                Exit::wrong(
+                    Diagnostic::new(format!("`{text}` in {flag} is not a date or a time"))
+                        .hint("write it as 2026-03-01 or 2026-03-01T08:30:00Z"),
+                )
+            })
+        };
+        text.map(parse).transpose()
+    }
+
+    /// From here on Ctrl-C cancels, and relative paths start at the project's folder.
+    pub fn open<'a>(
+        &self,
+        access: Access,
+        schemas: Vec<String>,
+        now: Option<Timestamp>,
+        observer: Observer<'a>,
+    ) -> Result<Warehouse<'a>, Exit> {
+        let Settings { folder, target, dialect, keep_for, lock_timeout, .. } = &self.settings;
+        let failed = |cause: String| Exit::failed(Diagnostic::new(cause));
+        std::env::set_current_dir(folder)
+            .map_err(|error| failed(format!("cannot enter {}: {error}", folder.display())))?;
+        let cancellation = self.cancellation.clone();
+        let on_signal = move || {
+            if cancellation.is_cancelled() {
+                std::process::exit(130);
+            }
+            cancellation.cancel();
+        };
+        ctrlc::set_handler(on_signal).map_err(|error| failed(format!("cannot watch for Ctrl-C: {error}")))?;
+        let options = Options {
+            access,
+            dialect: *dialect,
+            time_zone: self.time_zone.clone(),
+            lock_timeout: lock_timeout.unsigned_abs(),
+            keep_for: *keep_for,
+            schemas,
+            now,
+            folder: folder.clone(),
+            cancellation: self.cancellation.clone(),
+            observer,
+        };
+        Warehouse::open(target, options).map_err(|error| self.failed(error))
+    }
+
+    pub fn failed(&self, error: Diagnostic) -> Exit {
+        if self.cancellation.is_cancelled() { Exit::Cancelled } else { Exit::failed(error) }
+    }
+}
+
+/// A comma starts a new variable only where `NAME=` follows, so that values may hold commas.
+fn vars(arguments: &[String]) -> Result<BTreeMap<String, String>, Diagnostic> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let mut vars: Vec<(String, String)> = Vec::new();
+    for argument in arguments {
+        for (position, piece) in argument.split(',').enumerate() {
+            match (piece.split_once('=').filter(|(name, _)| is_name(name.trim())), vars.last_mut()) {
+                (Some((name, value)), _) => vars.push((name.trim().to_owned(), value.to_owned())),
+                (None, Some((_, value))) if position > 0 => *value = format!("{value},{piece}"),
+                (None, _) => {
+                    return Err(
+                        Diagnostic::new("--vars takes NAME=VALUE").hint("for example --vars day=2026-03-01,region=eu")
+                    );
+                }
+            }
+        }
+    }
+    Ok(vars.into_iter().collect())
+}

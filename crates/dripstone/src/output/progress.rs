@@ -1,0 +1,203 @@
+//! A refresh as it happens: the target, a live line on a terminal, then one line for each model.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use dripstone_model::{Diagnostic, TableName};
+use dripstone_refresh::{Action, Counts, Event, Report};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+
+use super::{BAD, BOLD, DIM, GOOD, NOTABLE, aside, grid, inert, number, seconds};
+use crate::Exit;
+use crate::context::Context;
+
+const WIDEST_NAME: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tense {
+    Done,
+    /// Done and rolled back.
+    Rehearsed,
+    Planned {
+        sql: bool,
+    },
+}
+
+pub struct Progress {
+    tense: Tense,
+    /// Standard output is then reserved for it.
+    json: bool,
+    name_width: usize,
+    started: Instant,
+    bar: ProgressBar,
+    running: Mutex<Vec<String>>,
+    /// One error may break several models.
+    shown: Mutex<Vec<Diagnostic>>,
+}
+
+impl Progress {
+    /// Prints nothing but what the warehouse has to say while it works.
+    pub fn quiet() -> Self {
+        Self {
+            tense: Tense::Done,
+            json: true,
+            name_width: 0,
+            started: Instant::now(),
+            bar: ProgressBar::hidden(),
+            running: Mutex::default(),
+            shown: Mutex::default(),
+        }
+    }
+
+    pub fn start<'a>(context: &Context, tables: impl Iterator<Item = &'a TableName>, tense: Tense, json: bool) -> Self {
+        let widths: Vec<_> = tables.map(|table| table.to_string().chars().count()).collect();
+        let style = ProgressStyle::with_template("{spinner:.cyan} {pos}/{len} {elapsed:.dim} {wide_msg}");
+        let bar = ProgressBar::new(widths.len().max(1) as u64)
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        let name_width = widths.into_iter().filter(|width| *width <= WIDEST_NAME).max().unwrap_or(0);
+        let mut progress = Self::quiet();
+        (progress.tense, progress.json, progress.name_width, progress.bar) = (tense, json, name_width, bar);
+
+        let environment = context.settings.environment.as_ref().map(|name| format!(", environment {name}"));
+        let about = format!("{}{}", context.settings.target.dialect(), environment.unwrap_or_default());
+        progress.line(&format!("{BOLD}Target{BOLD:#} {} {DIM}({about}){DIM:#}", inert(&context.target)));
+        if !progress.bar.is_hidden() {
+            progress.bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        progress
+    }
+
+    fn line(&self, text: &str) {
+        if self.json { aside(text) } else { super::result(text) }
+    }
+
+    pub fn observe(&self, event: Event) {
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let tell = |text: String| self.bar.suspend(|| aside(&format!("{NOTABLE}{}{NOTABLE:#}", inert(&text))));
+        match event {
+            Event::Waiting(what) => tell(format!("Waiting for {what}: another run or program is using it")),
+            Event::Retrying { table, cause } => tell(format!("Retrying {table} after: {cause}")),
+            Event::Notice(notice) => tell(format!("Note: {notice}")),
+            Event::Started(table) => running.push(inert(&table.to_string())),
+            Event::Finished(report) => {
+                let name = inert(&report.table.to_string());
+                running.retain(|other| *other != name);
+                self.bar.inc(1);
+                self.bar.suspend(|| self.show(report, &name));
+            }
+        }
+        self.bar.set_message(running.join(", "));
+    }
+
+    fn show(&self, report: &Report, name: &str) {
+        let is_plan = matches!(self.tense, Tense::Planned { .. });
+        let (style, verb) = match (report.action, report.kind) {
+            (Action::Fail, _) => (BAD, "fail"),
+            (Action::Skip, _) => (NOTABLE, "skip"),
+            (_, "assertion") if is_plan => (GOOD, "check"),
+            (_, "assertion" | "test") => (GOOD, "pass"),
+            (_, "operation") => (GOOD, "run"),
+            (action, _) => (GOOD, action.name()),
+        };
+        let has_rows = report.counts != Counts::default() || matches!(report.kind, "table" | "incremental");
+        let succeeded = matches!(report.action, Action::Build | Action::Increment);
+        let details = [
+            (succeeded && has_rows && !is_plan).then(|| rows(report.counts)),
+            (verb != "pass").then(|| format!("{DIM}{}{DIM:#}", inert(&report.reason))),
+            (!report.elapsed.is_zero() && !is_plan)
+                .then(|| format!("{DIM}{}{DIM:#}", seconds(report.elapsed.as_secs_f64()))),
+        ];
+        let details = details.into_iter().flatten().collect::<Vec<_>>().join(&format!("{DIM} · {DIM:#}"));
+        self.line(&format!("{style}{verb:>9}{style:#}  {name:<width$}  {details}", width = self.name_width));
+        report.notes.iter().for_each(|note| self.line(&format!("{:9}  {NOTABLE}note:{NOTABLE:#} {}", "", inert(note))));
+        if self.tense == (Tense::Planned { sql: true }) && !self.json && !report.statements.is_empty() {
+            super::data(&format!("\n{};\n\n", report.statements.join(";\n")));
+        }
+
+        let mut shown = self.shown.lock().unwrap_or_else(PoisonError::into_inner);
+        for error in &report.errors {
+            if !shown.contains(error) {
+                super::error(error);
+                shown.push(error.clone());
+            }
+        }
+        if let Some(sample) = &report.sample {
+            let header: Vec<_> =
+                sample.columns.iter().map(|it| (it.name.as_str(), it.data_type.family.is_number())).collect();
+            aside(&format!("  {}\n", grid(&header, sample.rows.clone()).join("\n  ")));
+        }
+    }
+
+    /// Sums up, and gives the command's outcome.
+    pub fn finish(&self, context: &Context, reports: &[Report]) -> Result<(), Exit> {
+        self.bar.finish_and_clear();
+        if self.json {
+            let with_sql = self.tense == Tense::Planned { sql: true };
+            super::json(
+                &json!({ "models": reports.iter().map(|report| report_json(report, with_sql)).collect::<Vec<_>>() }),
+            );
+        }
+        let tally = |action: Action| reports.iter().filter(|report| report.action == action).count();
+        let (failed, skipped) = (tally(Action::Fail), tally(Action::Skip));
+        let words = match self.tense {
+            Tense::Planned { .. } => ["to run", "would fail", "to skip"],
+            Tense::Done | Tense::Rehearsed => ["succeeded", "failed", "skipped"],
+        };
+        let parts =
+            [reports.len() - failed - skipped, failed, skipped].into_iter().zip(words).filter(|(count, _)| *count > 0);
+        let parts: Vec<_> = parts.map(|(count, word)| format!("{} {word}", number(count as i64))).collect();
+        let parts = if parts.is_empty() { "nothing selected".to_owned() } else { parts.join(", ") };
+        let (style, verdict) = match self.tense {
+            _ if context.cancellation.is_cancelled() => (BAD, "Cancelled"),
+            Tense::Planned { .. } => (BOLD, "Plan"),
+            _ if failed > 0 => (BAD, "Failed"),
+            Tense::Rehearsed => (BOLD, "Dry run, nothing written"),
+            Tense::Done => (BOLD, "Done"),
+        };
+        self.line(&format!(
+            "{style}{verdict}:{style:#} {parts} {DIM}in {}{DIM:#}",
+            seconds(self.started.elapsed().as_secs_f64())
+        ));
+        match failed {
+            _ if context.cancellation.is_cancelled() => Err(Exit::Cancelled),
+            0 => Ok(()),
+            _ => Err(Exit::Failed(Vec::new())),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+pub fn rows(counts: Counts) -> String {
+    let parts = [(counts.inserted, "inserted"), (counts.updated, "updated"), (counts.deleted, "deleted")];
+    let parts: Vec<_> = parts
+        .into_iter()
+        .filter(|(count, _)| *count != 0)
+        .map(|(count, word)| format!("{} {word}", number(count)))
+        .collect();
+    if parts.is_empty() { "no rows written".to_owned() } else { parts.join(", ") }
+}
+
+fn report_json(report: &Report, with_sql: bool) -> Value {
+    let mut value = json!({
+        "name": report.table.to_string(),
+        "kind": report.kind,
+        "action": report.action.name(),
+        "reason": report.reason,
+        "inserted": report.counts.inserted,
+        "updated": report.counts.updated,
+        "deleted": report.counts.deleted,
+        "seconds": report.elapsed.as_millis() as f64 / 1000.0,
+        "notes": report.notes,
+        "errors": report.errors.iter().map(Diagnostic::to_string).collect::<Vec<_>>(),
+    });
+    if with_sql {
+        value["statements"] = json!(report.statements);
+    }
+    value
+}

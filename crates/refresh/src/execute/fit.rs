@@ -1,0 +1,129 @@
+//! Stages a batch in the table's types, without changing a value. Where one does not fit, the column is widened.
+
+use dripstone_engine::conversion::{convert, misfit, widen};
+use dripstone_engine::{Column, DataType};
+use dripstone_model::{Diagnostic, Sql};
+
+use super::increment::Increment;
+use super::table::Query;
+use super::{Outcome, Work};
+use crate::plan::Batch;
+use crate::plan::columns::{Alignment, Pair, Rule, in_order};
+
+/// A value that does not fit, or the engine's own word on why it cannot be converted.
+enum Misfit {
+    Value(String),
+    Refused(String),
+}
+
+/// `untyped` are the stored columns that have never had a type of their own.
+pub(super) fn stage(
+    work: &mut Work,
+    increment: &Increment,
+    query: Query,
+    alignment: &mut Alignment,
+    untyped: &mut Vec<String>,
+) -> Outcome<Batch> {
+    let planner = work.planner;
+    let may_alter = !matches!(increment.rule, Rule::Frozen);
+    let Alignment { pairs, reshape, .. } = alignment;
+    let mut retype = |pair: &mut Pair, data_type: DataType, value: String| {
+        pair.to.data_type = data_type;
+        reshape.retype.push((pair.to.clone(), value));
+    };
+
+    for pair in pairs.iter_mut().filter(|_| may_alter) {
+        let is_stored = increment.stored.columns.iter().any(|column| column.name == pair.to.name);
+        let has_type = !query.origins[pair.position].untyped;
+        match untyped.iter().position(|name| *name == pair.to.name) {
+            None if !has_type && !is_stored => untyped.push(pair.to.name.clone()),
+            Some(at) if has_type => {
+                untyped.remove(at);
+                let own = planner.spelling.storable(&pair.from);
+                if is_stored && own != pair.to.data_type && !has_values(work, increment, &pair.to)? {
+                    retype(pair, own, "NULL".to_owned());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    // Conversions that cannot lose anything happen as the rows are staged. The others wait for a look at the values.
+    let is_doubtful = |pair: &Pair| misfit(planner.spelling, "", &pair.from, &pair.to.data_type).is_some();
+    let as_staged = |pair: &Pair| match is_doubtful(pair) {
+        true => {
+            Pair { to: Column { data_type: planner.spelling.storable(&pair.from), ..pair.to.clone() }, ..pair.clone() }
+        }
+        false => pair.clone(),
+    };
+    let staged: Vec<_> = pairs.iter().map(as_staged).collect();
+    let (mut table, step) = planner.stage("batch", planner.project(query.sql, &query.described, &staged));
+    work.run([step])?;
+    let staged: Vec<_> = staged.into_iter().map(|pair| pair.to).collect();
+
+    for (pair, column) in pairs.iter_mut().zip(&staged) {
+        let Some(found) = find_misfit(work, &table, column, &pair.to.data_type)? else {
+            continue;
+        };
+        let stored_table = planner.table(&increment.subject.job.model.table);
+        match widen(planner.spelling, &pair.to.data_type, &column.data_type).filter(|_| may_alter) {
+            Some(wider)
+                if find_misfit(work, &table, column, &wider)?.is_none()
+                    && find_misfit(work, &stored_table, &pair.to, &wider)?.is_none() =>
+            {
+                let value = convert(planner.spelling, &planner.id(&pair.to.name), &pair.to.data_type, &wider);
+                retype(pair, wider, value);
+            }
+            _ if may_alter && !has_values(work, increment, &pair.to)? => {
+                retype(pair, column.data_type.clone(), "NULL".to_owned())
+            }
+            _ => return Err(refusal(increment, &pair.to, &column.data_type, found).into()),
+        }
+    }
+
+    let columns: Vec<_> = pairs.iter().map(|pair| pair.to.clone()).collect();
+    if columns != staged {
+        let rows = Sql::new(format!("SELECT * FROM {table}"), None);
+        let (converted, step) =
+            planner.stage("converted", planner.project(rows, &staged, &in_order(&staged, &columns)));
+        work.run([step])?;
+        table = converted;
+    }
+    Ok(Batch { table, columns })
+}
+
+fn has_values(work: &mut Work, increment: &Increment, column: &Column) -> Outcome<bool> {
+    let (table, column) = (work.planner.table(&increment.subject.job.model.table), work.planner.id(&column.name));
+    Ok(!work.session.query(&format!("SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1"))?.is_empty())
+}
+
+fn find_misfit(work: &mut Work, table: &str, column: &Column, to: &DataType) -> Outcome<Option<Misfit>> {
+    let value = work.planner.id(&column.name);
+    let Some(condition) = misfit(work.planner.spelling, &value, &column.data_type, to) else {
+        return Ok(None);
+    };
+    Ok(match work.try_probe(&format!("SELECT CAST({value} AS VARCHAR) FROM {table} WHERE {condition} LIMIT 1"))? {
+        Ok(row) => row.map(|mut row| Misfit::Value(row.remove(0).unwrap_or_default())),
+        Err(error) => Some(Misfit::Refused(error.message)),
+    })
+}
+
+fn refusal(increment: &Increment, column: &Column, from: &DataType, found: Misfit) -> Diagnostic {
+    let (name, to) = (&column.name, &column.data_type.sql);
+    let (error, value) = match found {
+        Misfit::Value(value) => {
+            let shown: String = value.chars().take(80).collect();
+            (Diagnostic::new(format!("column `{name}` is {to}, which cannot hold `{shown}` unchanged")), Some(value))
+        }
+        // Engines end such a message with the value in quotes.
+        Misfit::Refused(cause) => (
+            Diagnostic::new(format!("column `{name}` is {to}, which cannot hold the batch's {}: {cause}", from.sql)),
+            cause.split_once('"').and_then(|(_, rest)| Some(rest.rsplit_once('"')?.0.to_owned())),
+        ),
+    };
+    match (increment.files.zip(value), &increment.rule) {
+        (Some((files, value)), _) => files.explain(name, &value, error),
+        (None, Rule::Frozen) => error.hint("cast it in the source, or alter the destination: an upsert never does"),
+        (None, _) => error.hint("cast it in the query, or rebuild the table with --full-refresh"),
+    }
+}

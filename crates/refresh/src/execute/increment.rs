@@ -1,0 +1,235 @@
+//! Writes a batch into a table that stays, by the model's strategy.
+
+use dripstone_engine::files::Files;
+use dripstone_engine::{Column, Relation, RelationKind, Role};
+use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Model, Sql, Strategy, Window};
+use jiff::Timestamp;
+
+use super::table::{Query, Subject, finish};
+use super::{Job, Outcome, Work, fit};
+use crate::plan::columns::{Reshape, Rule, align};
+use crate::plan::keys::Keys;
+use crate::plan::merge::{MergePlan, Roles};
+use crate::plan::partitions::Partitions;
+use crate::plan::rebuild::Shape;
+use crate::plan::window::{Periods, Range};
+use crate::plan::{Batch, Effect, quoted};
+use crate::state::{State, Tombstones, own_table};
+
+pub(super) struct Increment<'a> {
+    pub subject: &'a Subject<'a>,
+    pub stored: &'a Relation,
+    pub rule: Rule<'a>,
+    /// With whether the query limits itself by the clock. Without it, a window model's batch is added whole.
+    pub window: Option<(&'a WindowRun, bool)>,
+    /// The files that the query reads, to point into when a value does not fit.
+    pub files: Option<&'a Files>,
+}
+
+pub(super) struct WindowRun {
+    key: String,
+    pub range: Range,
+    pub next_clock: Option<Timestamp>,
+}
+
+impl WindowRun {
+    pub(super) fn find(
+        work: &mut Work,
+        job: &Job,
+        window: &Window,
+        stored: &Relation,
+        state: Option<&State>,
+    ) -> Outcome<Self> {
+        let (warehouse, model, request) = (work.warehouse, job.model, job.request);
+        let periods = Periods::new(window, &stored.columns, &warehouse.options.time_zone, model.format)
+            .map_err(|error| error.hint("if the key is new, --full-refresh rebuilds the table with it"))?;
+        let now = warehouse.clock();
+        let last_clock = state.and_then(|state| state.clock).unwrap_or(now);
+        let newest = work.session.query(&periods.newest(&work.planner, &model.table, last_clock))?;
+        let newest = newest.first().and_then(|row| periods.instant(row));
+        let key = periods.key.name.clone();
+        if request.from.is_none() && request.to.is_none() {
+            return Ok(Self { key, range: periods.from_newest(newest), next_clock: Some(now) });
+        }
+        // A backfill may write later periods than any stored. The next run must still start before the gap.
+        Ok(Self {
+            key,
+            range: periods.between(request.from, request.to),
+            next_clock: newest.or(Some(Timestamp::UNIX_EPOCH)),
+        })
+    }
+}
+
+/// The columns by which the model's increments find rows. Fails if its options name columns that are not there.
+pub(super) fn lookup_columns(work: &Work, model: &Model, columns: &[Column]) -> Outcome<Vec<Column>> {
+    Ok(match model.incremental().map(|it| &it.strategy) {
+        Some(Strategy::Merge(merge)) if !merge.keys.is_empty() => Roles::new(merge, columns, model.format)?.keys,
+        Some(Strategy::Window(window)) => {
+            vec![Periods::new(window, columns, &work.warehouse.options.time_zone, model.format)?.key]
+        }
+        _ => Vec::new(),
+    })
+}
+
+/// Gives the state that the write leaves, and the number of rows in the batch.
+pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Outcome<(State, Option<u64>)> {
+    let Increment { subject, stored, rule, .. } = increment;
+    let (model, planner) = (subject.job.model, work.planner);
+    let strategy = model.incremental().map_or(&Strategy::Append, |it| &it.strategy);
+    let mut state = subject.record.state.clone().unwrap_or_default();
+    state.history = true;
+
+    lookup_columns(work, model, &query.own.iter().map(|pair| pair.to.clone()).collect::<Vec<_>>())?;
+    let mut alignment = align(&query.own, &query.origins, &stored.columns, rule, model.format)?;
+    if !alignment.ignored.is_empty() {
+        work.notes.push(format!("ignored {}: the table has no such column to write", quoted(&alignment.ignored)));
+    }
+    let batch = fit::stage(work, increment, query, &mut alignment, &mut state.untyped)?;
+    let rows = work.filled;
+
+    let columns = alignment.reshape.applied_to(&stored.columns);
+    let shape = Shape { table: &model.table, kind: RelationKind::Table, columns: &columns, layout: &model.layout };
+    let is_disturbed = reshape(work, subject, &shape, &alignment.reshape, &mut state)?;
+    let lookup = lookup_columns(work, model, &batch.columns).map_err(|failure| {
+        failure.map(|error| Diagnostic {
+            message: error.message.replace("the source", "the destination").replace("the query", "the table"),
+            ..error
+        })
+    })?;
+
+    let table = planner.table(&model.table);
+    let append = || planner.insert(&table, &batch.columns, &format!("{} AS s", batch.table), Effect::Inserts);
+    let known_keys = std::mem::take(&mut state.keys);
+    match (strategy, increment.window) {
+        (Strategy::Append, _) | (Strategy::Window(_), None) => work.run([append()])?,
+        (Strategy::Window(_), Some((window, by_clock))) => {
+            let key = lookup.iter().find(|column| column.name == window.key).unwrap_or(&lookup[0]);
+            work.run(planner.replace_window(&model.table, &batch, key, &window.range, by_clock))?;
+        }
+        (Strategy::Partitions(expressions), _) => replace_partitions(work, model, &batch, expressions)?,
+        (Strategy::Merge(merge), _) => {
+            refuse_empty(merge, model.format, rows.filter(|_| !stored.is_empty || model.format == Format::Upsert))?;
+            let roles = Roles::new(merge, &batch.columns, model.format)?;
+            let names: Vec<_> = lookup.iter().map(|column| column.name.clone()).collect();
+            if model.format != Format::Upsert && !names.is_empty() && names != known_keys {
+                work.run([planner.refuse_repeated_keys(&model.table, &lookup)])?;
+            }
+            if model.format != Format::Upsert || names == known_keys {
+                state.keys = names;
+            }
+            let stored = Relation { columns: columns.clone(), ..(*stored).clone() };
+            Merging::survey(work, subject, &batch, &roles)?.apply(work, &stored, &mut state)?;
+        }
+    }
+    work.drop_scratch()?;
+
+    if !matches!(rule, Rule::Frozen) {
+        state.columns = batch.columns.iter().map(|column| column.name.clone()).collect();
+        work.run(planner.storage(&shape, false, &mut state))?;
+        finish(work, model, &shape, &lookup, (!is_disturbed).then_some(stored), &mut state)?;
+    }
+    Ok((state, rows))
+}
+
+/// Alters the table and says how. Gives whether that went beyond adding columns.
+fn reshape(work: &mut Work, subject: &Subject, shape: &Shape, reshape: &Reshape, state: &mut State) -> Outcome<bool> {
+    let planner = work.planner;
+    if !reshape.add.is_empty() {
+        work.notes.push(format!("added {}, NULL in older rows", quoted(reshape.add.iter().map(|column| &column.name))));
+    }
+    work.notes.extend(reshape.retype.iter().map(|(new, _)| format!("changed `{}` to {}", new.name, new.data_type.sql)));
+    work.notes.extend((!reshape.drop.is_empty()).then(|| format!("dropped {}", quoted(&reshape.drop))));
+    if reshape.disturbed().is_empty() {
+        work.run(planner.alter(shape.table, reshape))?;
+        return Ok(false);
+    }
+    let mut attachments = work.session.attachments(shape.table)?;
+    attachments.retain(|it| !matches!(&it.role, Role::Index(Some(name)) if state.indexes.contains_key(name)));
+    let views = work.session.dependent_views(shape.table)?;
+    work.run_among(subject.job.views, planner.reshape(shape, reshape, attachments, views)?)?;
+    state.comments.values_mut().for_each(String::clear);
+    Ok(true)
+}
+
+pub(super) fn refuse_empty(merge: &Merge, format: Format, rows: Option<u64>) -> Result<(), Diagnostic> {
+    if merge.mode != InsertionMode::Full || merge.allow_empty || rows != Some(0) {
+        return Ok(());
+    }
+    Err(Diagnostic::new("the batch is empty, and a full merge would delete every row")
+        .hint(format!("if that is meant, allow it with `{}`", format.option("allow_empty"))))
+}
+
+fn survey(work: &mut Work, table: &str, columns: Vec<Column>) -> Outcome<Keys> {
+    let found = work.probe(&work.planner.survey(table, &columns))?;
+    Ok(work.planner.keys(columns, found.as_ref()))
+}
+
+fn replace_partitions(work: &mut Work, model: &Model, batch: &Batch, expressions: &[String]) -> Outcome<()> {
+    let planner = work.planner;
+    let partitions = Partitions::new(&planner, expressions, &batch.columns);
+    // A plan has no batch to describe, but the table has the same columns.
+    let described = if work.is_plan() { planner.table(&model.table) } else { batch.table.clone() };
+    let columns = work.describe(&Sql { origin: model.origin.clone(), ..partitions.of(&described) })?;
+    let (found, stage) = planner.stage("partitions", partitions.of(&batch.table));
+    work.run([stage].into_iter().chain(planner.analyze(&found, &columns)))?;
+    let keys = survey(work, &found, columns)?;
+    work.run(partitions.replace(&planner, &model.table, batch, &found, &keys))
+}
+
+/// A batch whose keys have been surveyed.
+pub(super) struct Merging<'a> {
+    subject: &'a Subject<'a>,
+    batch: &'a Batch,
+    roles: &'a Roles,
+    keys: Keys,
+}
+
+impl<'a> Merging<'a> {
+    pub(super) fn survey(
+        work: &mut Work,
+        subject: &'a Subject<'a>,
+        batch: &'a Batch,
+        roles: &'a Roles,
+    ) -> Outcome<Self> {
+        work.run(work.planner.analyze(&batch.table, &roles.keys))?;
+        Ok(Self { subject, batch, roles, keys: survey(work, &batch.table, roles.keys.clone())? })
+    }
+
+    fn plan(&self, work: &Work) -> MergePlan<'_> {
+        MergePlan { planner: work.planner, batch: self.batch, roles: self.roles, keys: &self.keys }
+    }
+
+    /// Brings `state.tombstones` in line with the model, and gives whether their table has yet to be created.
+    fn tombstones(&self, work: &mut Work, state: &mut State) -> Outcome<bool> {
+        let columns =
+            self.roles.tombstone_columns().map(|it| it.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
+        if columns.is_none() || columns.as_ref() == state.tombstones.as_ref().map(|it| &it.columns) {
+            return Ok(false);
+        }
+        work.run(work.planner.drop_tombstones(Some(state)))?;
+        let name = work.planner.own_name("deleted", &self.subject.job.model.table, self.subject.record.sequence);
+        state.tombstones = columns.map(|columns| Tombstones { name, columns });
+        Ok(true)
+    }
+
+    /// Makes the key hold in the rows of a build.
+    pub(super) fn clean_new(&self, work: &mut Work, is_table: bool, state: &mut State) -> Outcome<()> {
+        let plan = self.plan(work);
+        work.run(plan.deduplicate(None, is_table))?;
+        self.tombstones(work, state)?;
+        work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), true, None)))?;
+        state.keys = self.roles.keys.iter().map(|column| column.name.clone()).collect();
+        work.run(plan.drop_deletions(is_table))
+    }
+
+    fn apply(&self, work: &mut Work, stored: &Relation, state: &mut State) -> Outcome<()> {
+        let (plan, table) = (self.plan(work), &self.subject.job.model.table);
+        let is_new = self.tombstones(work, state)?;
+        let tombstones = state.tombstones.as_ref().filter(|_| self.roles.tombstone_columns().is_some());
+        let tombstones = tombstones.map(|it| own_table(&it.name));
+        work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
+        work.run(plan.deduplicate(Some(table), false))?;
+        work.run(plan.apply(table, stored, &self.batch.columns))?;
+        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))
+    }
+}

@@ -1,0 +1,119 @@
+//! Statements that run as users wrote them: operations, hooks and `query`.
+
+use dripstone_engine::RowSink;
+use dripstone_engine::files::ReadOptions;
+use dripstone_model::{Context, Dialect, Sql, TableName, Upsert, tokens};
+
+use super::table::Subject;
+use super::{Failure, Job, Outcome, Work, Worker, upsert};
+use crate::plan::rebuild::Shape;
+use crate::plan::statements::Statement;
+use crate::plan::{Effect, reading};
+use crate::state::State;
+use crate::{Action, Counts, Report};
+
+/// Everything between two statements that cannot be in a transaction commits together.
+pub(super) fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
+    let (model, planner) = (job.model, worker.warehouse.planner);
+    let statements = planner.statements(&model.definition.render(&Context::default())?.before)?;
+    let mut tables = destinations(worker, &statements)?;
+    tables.push(model.table.clone());
+
+    let (mut counts, mut notes) = (Counts::default(), Vec::new());
+    for part in statements.chunk_by(|one, next| one.is_outside() == next.is_outside()) {
+        if part[0].is_outside() {
+            run_outside(worker, part)?;
+            continue;
+        }
+        let (written, said) = worker.transaction(&model.table, &tables, |work| {
+            run_statements(work, part, true)?;
+            Ok((work.counts, std::mem::take(&mut work.notes)))
+        })?;
+        counts += written;
+        notes.extend(said);
+    }
+
+    // Logged apart, since the statements may have written to another database or changed the role.
+    worker.reset();
+    worker.transaction(&model.table, std::slice::from_ref(&model.table), |work| {
+        let subject = Subject::read(work, job)?;
+        let definition = Some(reading::definition(model, planner.spelling.dialect())?);
+        let mut state = State { kind: model.kind.name().to_owned(), definition, ..State::default() };
+        if let Some(output) =
+            subject.stored.as_ref().filter(|_| model.kind == dripstone_model::Kind::Operation { has_output: true })
+        {
+            let shape =
+                Shape { table: &model.table, kind: output.kind, columns: &output.columns, layout: &model.layout };
+            work.run(planner.comments(&shape, &model.docs, &mut state))?;
+        }
+        (work.counts, work.notes) = (counts, notes.clone());
+        let plural = if statements.len() == 1 { "" } else { "s" };
+        subject.conclude(work, Action::Build, &format!("{} statement{plural}", statements.len()), state)
+    })
+}
+
+/// The tables that the statements upsert into, to take a turn at before the transaction starts.
+pub(super) fn destinations(worker: &mut Worker, statements: &[Statement]) -> Outcome<Vec<TableName>> {
+    let mut tables = Vec::new();
+    for statement in statements {
+        if let Statement::Upsert(call, sql) = statement {
+            tables
+                .push(worker.bare(|work| upsert::destination(work, call)).map_err(|failure| failure.at(sql.start()))?);
+        }
+    }
+    Ok(tables)
+}
+
+/// Runs the statements that belong in the transaction. Unless they `count`, the rows that they write are not the model's.
+pub(super) fn run_statements(work: &mut Work, statements: &[Statement], count: bool) -> Outcome<()> {
+    for statement in statements {
+        match statement {
+            Statement::Plain { sql, effect, .. } => {
+                work.soiled = true;
+                work.execute(sql, if count { effect.clone() } else { Effect::None })?;
+            }
+            // What a call does depends on the statements before it, which a plan does not run.
+            Statement::Upsert(_, sql) if work.is_plan() => work.execute(sql, Effect::None)?,
+            Statement::Upsert(call, sql) => {
+                let (counts, notes) = (std::mem::take(&mut work.counts), std::mem::take(&mut work.notes));
+                let report =
+                    upsert::write(work, call, &ReadOptions::default()).map_err(|failure| failure.at(sql.start()))?;
+                (work.counts, work.notes) = (counts, [notes, report.notes].concat());
+                if count {
+                    work.counts += report.counts;
+                }
+            }
+            Statement::Outside(_) => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn run_outside(worker: &mut Worker, statements: &[Statement]) -> Outcome<()> {
+    statements.iter().try_for_each(|statement| match statement {
+        Statement::Outside(sql) => worker.bare(|work| work.execute(sql, Effect::None)),
+        Statement::Plain { .. } | Statement::Upsert(..) => Ok(()),
+    })
+}
+
+pub(crate) fn calls_upsert(sql: &Sql, dialect: Dialect) -> bool {
+    tokens::script(sql, dialect).iter().any(|statement| Upsert::from_call(statement, dialect).is_some())
+}
+
+/// Each statement commits by itself, as at any SQL prompt, unless the user starts a transaction.
+pub(crate) fn query(worker: &mut Worker, sql: &Sql, sink: &mut dyn RowSink) -> Outcome<Vec<Report>> {
+    let dialect = worker.warehouse.planner.spelling.dialect();
+    let mut reports = Vec::new();
+    for statement in tokens::script(sql, dialect) {
+        match Upsert::from_call(&statement, dialect).transpose()? {
+            Some(call) => reports.push(upsert::upsert(worker, &call, &ReadOptions::default())),
+            None => worker.bare(|work| {
+                work.session.read(&statement.text, sink).map_err(|error| Failure::in_sql(error, &statement))
+            })?,
+        }
+        if reports.last().is_some_and(|report| report.action == Action::Fail) {
+            break;
+        }
+    }
+    Ok(reports)
+}

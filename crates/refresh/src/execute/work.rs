@@ -1,0 +1,231 @@
+//! Runs steps on a session and counts what they write. In a plan, it lists them instead.
+
+use std::time::Instant;
+
+use dripstone_engine::{Access, Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
+use dripstone_model::{Context, Diagnostic, Model, Sql, TableName};
+use jiff::Timestamp;
+
+use super::{Failure, Outcome, Views};
+use crate::plan::{Effect, Planner, Step, list};
+use crate::state::Record;
+use crate::{Counts, Report, Warehouse};
+
+pub(crate) struct Work<'a> {
+    pub warehouse: &'a Warehouse<'a>,
+    pub session: &'a mut dyn Session,
+    pub planner: Planner,
+    pub(super) counts: Counts,
+    pub(super) notes: Vec<String>,
+    /// The rows of the scratch table or new table that was filled last. `None` in a plan.
+    pub(super) filled: Option<u64>,
+    /// Roll back, though nothing failed.
+    pub(super) abandoned: bool,
+    pub(super) soiled: bool,
+    pub(super) planned: Vec<String>,
+    /// How many scratch tables the engine was asked to make by itself.
+    pub(super) imports: usize,
+    scratch: Vec<String>,
+    started: (Instant, Timestamp),
+}
+
+impl<'a> Work<'a> {
+    pub(super) fn new(
+        warehouse: &'a Warehouse<'a>,
+        session: &'a mut dyn Session,
+        started: (Instant, Timestamp),
+    ) -> Self {
+        Self {
+            warehouse,
+            session,
+            planner: warehouse.planner,
+            counts: Counts::default(),
+            notes: Vec::new(),
+            filled: None,
+            abandoned: false,
+            soiled: false,
+            planned: Vec::new(),
+            imports: 0,
+            scratch: Vec::new(),
+            started,
+        }
+    }
+
+    pub(super) fn is_plan(&self) -> bool {
+        self.warehouse.options.access == Access::Read
+    }
+
+    pub(super) fn check_cancelled(&self) -> Outcome<()> {
+        if self.warehouse.options.cancellation.is_cancelled() { Err(Error::cancelled().into()) } else { Ok(()) }
+    }
+
+    /// Whether to go ahead with a statement. A plan only lists it.
+    fn goes_ahead(&mut self, sql: &str) -> Outcome<bool> {
+        self.check_cancelled()?;
+        if self.is_plan() {
+            self.planned.push(sql.to_owned());
+        }
+        Ok(!self.is_plan())
+    }
+
+    /// The first row of a query about the batch. A plan has no batch, and takes it that none is found.
+    pub(super) fn probe(&mut self, sql: &str) -> Outcome<Option<Row>> {
+        Ok(if self.goes_ahead(sql)? { self.session.query(sql)?.into_iter().next() } else { None })
+    }
+
+    /// Like `probe`, for a query that may not bind or convert: that is given as the inner error.
+    pub(super) fn try_probe(&mut self, sql: &str) -> Outcome<Result<Option<Row>, Error>> {
+        if !self.goes_ahead(sql)? {
+            return Ok(Ok(None));
+        }
+        match self.session.attempt(sql) {
+            Err(error) if !matches!(error.kind, ErrorKind::Statement | ErrorKind::Data) => Err(error.into()),
+            rows => Ok(rows.map(|rows| rows.into_iter().next())),
+        }
+    }
+
+    pub(crate) fn count(&mut self, table: &str) -> Outcome<u64> {
+        let rows = self.session.query(&format!("SELECT count(*) FROM {table}"))?;
+        Ok(rows.concat().into_iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
+    }
+
+    pub(super) fn describe(&mut self, query: &Sql) -> Outcome<Vec<Column>> {
+        self.session.describe(&query.text).map_err(|error| Failure::in_sql(error, query))
+    }
+
+    pub(crate) fn run(&mut self, steps: impl IntoIterator<Item = Step>) -> Outcome<()> {
+        self.run_among(&Views::new(), steps)
+    }
+
+    /// Runs steps that may have to make the project's `views` again.
+    pub(super) fn run_among(&mut self, views: &Views, steps: impl IntoIterator<Item = Step>) -> Outcome<()> {
+        for step in steps {
+            match step {
+                Step::Run(sql, effect) => self.execute(&sql, effect)?,
+                Step::Refuse(query, fault) => self.probe(&query)?.map_or(Ok(()), |row| Err(fault(&row)))?,
+                Step::Note(query, note) => {
+                    let found = self.probe(&query)?;
+                    self.notes.extend(found.map(|row| note(&row)));
+                }
+                Step::Restore(attachments, dependents) => self.restore(&attachments, &dependents, views)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn execute(&mut self, sql: &Sql, effect: Effect) -> Outcome<()> {
+        if let Effect::Stages(table) = &effect {
+            self.scratch.push(table.clone());
+        }
+        if !self.goes_ahead(&sql.text)? {
+            return Ok(());
+        }
+        let mut rows = self.session.execute(&sql.text).map_err(|error| Failure::in_sql(error, sql))?;
+        if let Effect::Stages(table) | Effect::Creates(table) = &effect {
+            // An engine that expands a query into several statements (PIVOT) reports no count.
+            rows = if rows == 0 { self.count(table)? } else { rows };
+            self.filled = Some(rows);
+        }
+        let (counts, rows) = (&mut self.counts, rows as i64);
+        match effect {
+            Effect::None | Effect::Stages(_) => {}
+            Effect::Inserts | Effect::Creates(_) => counts.inserted += rows,
+            Effect::Updates => counts.updated += rows,
+            Effect::Deletes => counts.deleted += rows,
+            Effect::Retracts => counts.inserted -= rows,
+            Effect::Rewrites => *counts += Counts { inserted: -rows, updated: rows, deleted: 0 },
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_scratch(&mut self) -> Outcome<()> {
+        let drops: Vec<_> = self.scratch.drain(..).map(|table| Step::run(format!("DROP TABLE {table}"))).collect();
+        self.run(drops)
+    }
+
+    fn restore(&mut self, attachments: &[Attachment], dependents: &[DependentView], views: &Views) -> Outcome<()> {
+        let mut lost = Vec::new();
+        for view in dependents {
+            match self.restore_view(view, views)? {
+                Ok(attachments) => self.reattach(attachments, &mut lost)?,
+                Err(error) => lost.push((format!("view `{}`", view.name), error)),
+            }
+        }
+        self.reattach(attachments, &mut lost)?;
+        lost_error(&lost).map_or(Ok(()), Err)
+    }
+
+    fn reattach(&mut self, attachments: &[Attachment], lost: &mut Vec<(String, Error)>) -> Outcome<()> {
+        for attachment in attachments {
+            for statement in attachment.restore.iter().flatten() {
+                let Some(error) = self.goes_ahead(statement)?.then(|| self.session.attempt(statement).err()).flatten()
+                else {
+                    continue;
+                };
+                if error.may_retry() {
+                    return Err(error.into());
+                }
+                let can_go_on = error.kind == ErrorKind::Statement;
+                lost.push((attachment.what.clone(), error));
+                if let Some(failure) = lost_error(lost).filter(|_| !can_go_on) {
+                    return Err(failure);
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a dependent view work again, and gives what has to be put back on it.
+    fn restore_view<'v>(&mut self, view: &'v DependentView, views: &Views) -> Outcome<Result<&'v [Attachment], Error>> {
+        let dialect = self.planner.spelling.dialect();
+        let model: Option<&Model> = views.get(&view.name.folded(dialect)).copied();
+        let Some(bound) = &view.bound else {
+            // The project's own views are replaced by their models, and until then nothing is lost.
+            let query = format!("SELECT * FROM {}", self.planner.table(&view.name));
+            return match (model.is_none() && !self.is_plan()).then(|| self.session.describe(&query)) {
+                Some(Err(error)) if !self.was_assertion(&view.name)? => Ok(Err(error)),
+                _ => Ok(Ok(&[])),
+            };
+        };
+        let create = |query: &str| format!("{}{query}{}", bound.head, bound.tail);
+        let Err(error) = self.try_probe(&create(&bound.query))? else {
+            return Ok(Ok(&bound.attachments));
+        };
+        // An edit that takes a column from a table usually takes it from the project's views too.
+        let script = model.and_then(|model| model.definition.render(&Context::default()).ok());
+        if let Some(query) = script.and_then(|script| self.planner.single_query(&script.query?).ok())
+            && self.try_probe(&create(&query.text))?.is_ok()
+        {
+            return Ok(Ok(&bound.attachments));
+        }
+        Ok(if self.was_assertion(&view.name)? { Ok(&[]) } else { Err(error) })
+    }
+
+    /// An assertion's view only shows its last result, and may outlive the assertion.
+    fn was_assertion(&mut self, view: &TableName) -> Outcome<bool> {
+        Ok(self.record(view)?.state.is_some_and(|state| state.kind == "assertion"))
+    }
+
+    pub(crate) fn record(&mut self, table: &TableName) -> Outcome<Record> {
+        match self.warehouse.take_prefetched(table) {
+            Some(record) => Ok(record),
+            None if self.warehouse.has_state => Ok(Record::read(self.session, &self.planner, table)?),
+            None => Ok(Record::default()),
+        }
+    }
+
+    pub(super) fn log(&mut self, report: &Report, record: &Record) -> Outcome<()> {
+        if !self.warehouse.has_state || self.is_plan() {
+            return Ok(());
+        }
+        let report = Report { elapsed: self.started.0.elapsed(), ..report.clone() };
+        self.run(self.planner.log(&report, self.started.1, record))
+    }
+}
+
+fn lost_error(lost: &[(String, Error)]) -> Option<Failure> {
+    let names = list(lost, |(what, _)| what.clone());
+    let error = Diagnostic::new(format!("{names} would not survive this change: {}", lost.first()?.1.message));
+    Some(error.hint("nothing was changed; adapt or drop what is named, then run again").into())
+}

@@ -1,0 +1,142 @@
+//! One job's connection: transactions, and trying them again.
+
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+use dripstone_engine::{Access, Error, ErrorKind, Session};
+use dripstone_model::{Model, TableName};
+use jiff::Timestamp;
+
+use super::{Failure, Outcome, Work};
+use crate::state::Record;
+use crate::{Event, Report, Warehouse};
+
+/// The pauses before each new try, in milliseconds.
+const BACKOFF: [u64; 6] = [50, 200, 500, 1500, 4000, 8000];
+
+pub(crate) struct Connection {
+    session: Box<dyn Session>,
+    /// Held so that cancellation reaches this session for as long as it lives.
+    _interrupter: Arc<dyn Fn() + Send + Sync>,
+}
+
+pub(crate) struct Worker<'a> {
+    pub warehouse: &'a Warehouse<'a>,
+    connection: Option<Connection>,
+    /// Users' statements ran here, and may have left settings or temporary tables behind.
+    pub(super) soiled: bool,
+    /// In a plan, the statements so far.
+    pub(super) planned: Vec<String>,
+    started: (Instant, Timestamp),
+}
+
+impl<'a> Worker<'a> {
+    pub(crate) fn new(warehouse: &'a Warehouse<'a>) -> Self {
+        Self {
+            warehouse,
+            connection: None,
+            soiled: false,
+            planned: Vec::new(),
+            started: (Instant::now(), Timestamp::now()),
+        }
+    }
+
+    /// Lends the session, outside any transaction.
+    pub(super) fn bare<T>(&mut self, body: impl FnOnce(&mut Work) -> Outcome<T>) -> Outcome<T> {
+        let warehouse = self.warehouse;
+        let idle = || warehouse.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let mut connection = match self.connection.take().or_else(idle) {
+            Some(connection) => connection,
+            None => {
+                let session = warehouse.engine.connect()?;
+                let interrupter = session.interrupter();
+                warehouse.options.cancellation.watch(&interrupter);
+                Connection { session, _interrupter: interrupter }
+            }
+        };
+        let mut work = Work::new(warehouse, connection.session.as_mut(), self.started);
+        let outcome = body(&mut work);
+        self.soiled |= work.soiled;
+        self.planned.append(&mut work.planned);
+        // Nothing is assumed about a session after a failure.
+        self.connection = outcome.is_ok().then_some(connection);
+        outcome.map_err(
+            |failure| if warehouse.options.cancellation.is_cancelled() { Error::cancelled().into() } else { failure },
+        )
+    }
+
+    /// Runs `body` in a transaction, in its turn at `tables`, and again while it fails in a way that left nothing behind.
+    pub(crate) fn transaction<T>(
+        &mut self,
+        subject: &TableName,
+        tables: &[TableName],
+        mut body: impl FnMut(&mut Work) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let options = &self.warehouse.options;
+        // Names are typed in either case, and one turn too many does no harm.
+        let lower = |table: &TableName| {
+            TableName::new(table.schema.as_deref().unwrap_or_default().to_lowercase(), table.name.to_lowercase())
+        };
+        let tables: Vec<_> = tables.iter().filter(|_| options.access != Access::Read).map(lower).collect();
+        let mut pauses = BACKOFF.into_iter();
+        loop {
+            let outcome = self.bare(|work| {
+                work.check_cancelled()?;
+                work.session.begin(&tables, &options.waiting(&subject.to_string()))?;
+                let outcome = body(work).and_then(|value| work.check_cancelled().map(|()| value));
+                match outcome {
+                    Ok(_) if options.access == Access::Write && !work.abandoned => work.session.commit()?,
+                    Ok(_) => work.session.rollback()?,
+                    // The first error is the one to tell, and closing the session rolls back too.
+                    Err(_) => _ = work.session.rollback(),
+                }
+                outcome
+            });
+            match (outcome, pauses.next()) {
+                (Err(Failure { kind: ErrorKind::Conflict | ErrorKind::Disconnected, diagnostic, .. }), Some(pause)) => {
+                    (options.observer)(Event::Retrying { table: subject, cause: &diagnostic.message });
+                    let until = Instant::now() + Duration::from_millis(pause + fastrand::u64(..pause / 2));
+                    while Instant::now() < until && !options.cancellation.is_cancelled() {
+                        std::thread::sleep(Duration::from_millis(10));
+                    }
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    /// Starts afresh where the last users' statements may have left something on the connection.
+    pub(super) fn reset(&mut self) {
+        if std::mem::take(&mut self.soiled) {
+            self.connection = None;
+        }
+    }
+
+    /// Times `body`, and turns its failure into a report that is logged like any other run.
+    pub(super) fn report(&mut self, model: &Model, body: impl FnOnce(&mut Self) -> Outcome<Report>) -> Report {
+        self.started = (Instant::now(), Timestamp::now());
+        let outcome = body(self);
+        let elapsed = self.started.0.elapsed();
+        self.reset();
+        let report = outcome.unwrap_or_else(|failure| {
+            let reachable = !matches!(failure.kind, ErrorKind::Disconnected | ErrorKind::Cancelled);
+            let report = failure.report(&model.table, model.kind.name(), model.origin.as_ref());
+            if reachable && self.warehouse.options.access == Access::Write {
+                // A target that refused the model may refuse this too, which adds nothing to the first error.
+                _ = self.transaction(&model.table, &[], |work| {
+                    let record = Record { state: None, ..work.record(&model.table)? };
+                    work.log(&report, &record)
+                });
+            }
+            report
+        });
+        Report { elapsed, statements: std::mem::take(&mut self.planned), ..report }
+    }
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        self.reset();
+        self.warehouse.idle.lock().unwrap_or_else(PoisonError::into_inner).extend(self.connection.take());
+    }
+}

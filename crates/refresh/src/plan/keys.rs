@@ -1,0 +1,93 @@
+//! Matching rows by key, as cheaply as what is known about the batch allows.
+
+use dripstone_engine::{Column, Family, Row};
+
+use super::{Planner, all, list};
+
+/// The key columns of a batch, and what a survey of it found.
+#[derive(Debug, Clone)]
+pub(crate) struct Keys {
+    pub columns: Vec<Column>,
+    /// Some key occurs more than once.
+    pub repeat: bool,
+    nullable: Vec<bool>,
+    /// The least and greatest value of each column, as SQL, where the engine needs them to skip stored rows.
+    bounds: Vec<Option<(String, String)>>,
+}
+
+fn cell(row: &Row, index: usize) -> Option<&str> {
+    row.get(index)?.as_deref()
+}
+
+impl Planner {
+    pub(crate) fn key_of(&self, alias: &str, column: &Column) -> String {
+        self.spelling.key(&self.of(alias, column), &column.data_type)
+    }
+
+    /// Each key of `table` once, as `k0`, `k1`, …, with the number of its rows as `n`.
+    pub(crate) fn key_counts(&self, table: &str, columns: &[Column]) -> String {
+        let keys = list(columns.iter().enumerate(), |(at, column)| format!("{} AS k{at}", self.key_of("s", column)));
+        let groups = list(1..=columns.len(), |number| number.to_string());
+        format!("SELECT {keys}, count(*) AS n FROM {table} AS s GROUP BY {groups}")
+    }
+
+    fn is_bounded(&self, column: &Column) -> bool {
+        let family = column.data_type.family;
+        !self.capabilities.prunes_joins
+            && (family.is_time() || matches!(family, Family::Integer { .. } | Family::Decimal(_)))
+    }
+
+    /// One pass over a batch that finds all that `keys` needs.
+    pub(crate) fn survey(&self, table: &str, columns: &[Column]) -> String {
+        let facts = list(columns.iter().enumerate(), |(at, column)| {
+            let bounds = format!(", CAST(min(k{at}) AS VARCHAR), CAST(max(k{at}) AS VARCHAR)");
+            format!("count(k{at}) < count(*){}", if self.is_bounded(column) { &bounds } else { "" })
+        });
+        format!("SELECT max(n) > 1, {facts} FROM ({}) AS g", self.key_counts(table, columns))
+    }
+
+    /// Reads the result of `survey`. Without one, the keys are taken to be distinct and present.
+    pub(crate) fn keys(&self, columns: Vec<Column>, survey: Option<&Row>) -> Keys {
+        let mut cells = (0..).map(|index| survey.and_then(|row| cell(row, index)));
+        let mut next = || cells.next().flatten();
+        let repeat = next() == Some("true");
+        let (mut nullable, mut bounds) = (Vec::new(), Vec::new());
+        for column in &columns {
+            let has_null = next() == Some("true");
+            let mut bound = || next().map(|text| format!("CAST({} AS {})", self.literal(text), column.data_type.sql));
+            let range = if self.is_bounded(column) { bound().zip(bound()) } else { None };
+            nullable.push(has_null);
+            bounds.push(range.filter(|_| !has_null));
+        }
+        Keys { columns, repeat, nullable, bounds }
+    }
+
+    /// Whether a row has the key of a row of the batch, where `other` spells the former's key and `s` is the latter.
+    /// Plain equality serves wherever the batch has no NULL, and keeps indexes usable.
+    pub(crate) fn same_key_as(&self, keys: &Keys, other: impl Fn(usize, &Column) -> String) -> String {
+        all(keys.columns.iter().enumerate().map(|(at, column)| {
+            let (left, right) = (other(at, column), self.key_of("s", column));
+            match keys.nullable[at] {
+                true => self.spelling.null_safe_equal(&left, &right, &column.data_type),
+                false => format!("{left} = {right}"),
+            }
+        }))
+    }
+
+    pub(crate) fn same_key(&self, keys: &Keys, alias: &str) -> String {
+        self.same_key_as(keys, |_, column| self.key_of(alias, column))
+    }
+
+    /// `same_key` for the stored table `t`, with the bounds that spare reading most of it.
+    pub(crate) fn stored_key(&self, keys: &Keys) -> String {
+        let bounds = keys.columns.iter().zip(&keys.bounds).filter_map(|(column, bounds)| {
+            bounds.as_ref().map(|(least, greatest)| format!("{} BETWEEN {least} AND {greatest}", self.of("t", column)))
+        });
+        all([self.same_key(keys, "t")].into_iter().chain(bounds))
+    }
+}
+
+/// `id = 7, shop = NULL`, from a row of key values.
+pub(crate) fn describe_key(names: &[String], row: &Row) -> String {
+    list(names.iter().zip(row), |(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("NULL")))
+}

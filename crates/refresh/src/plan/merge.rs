@@ -1,0 +1,346 @@
+//! The merge strategy. In its SQL, `s` is the batch and `t` the stored table.
+
+use dripstone_engine::{Column, DataType, Generated, Relation};
+use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Sql, TableName, UpdateColumns};
+
+use super::columns::named;
+use super::keys::{Keys, describe_key};
+use super::{Batch, Effect, Planner, Step, all, joined, list, quoted};
+
+const ACTION: &str = "_dripstone_action";
+const ROW: &str = "_dripstone_row";
+
+/// A merge's options, resolved to the batch's columns.
+#[derive(Debug, Clone)]
+pub(crate) struct Roles {
+    pub keys: Vec<Column>,
+    whole_row: bool,
+    pub recency: Option<Column>,
+    pub deletion: Option<Column>,
+    /// The columns that an update writes.
+    updated: Vec<Column>,
+    mode: InsertionMode,
+    format: Format,
+}
+
+impl Roles {
+    pub(crate) fn new(merge: &Merge, columns: &[Column], format: Format) -> Result<Self, Diagnostic> {
+        let place = if format == Format::Upsert { "the source" } else { "the query" };
+        let find = |name: &String, option: &str| named(columns, name, &format.option(option), place).cloned();
+        let find_all = |names: &[String], option: &str| -> Result<Vec<Column>, Diagnostic> {
+            names.iter().map(|name| find(name, option)).collect()
+        };
+        let whole_row = merge.keys.is_empty();
+        let keys = if whole_row { columns.to_vec() } else { find_all(&merge.keys, "unique_key")? };
+        let recency = merge.recency.as_ref().map(|name| find(name, "recency_field")).transpose()?;
+        let deletion = merge.deletion.as_ref().map(|name| find(name, "deletion_column")).transpose()?;
+        let (listed, wanted) = match &merge.update {
+            UpdateColumns::All => (Vec::new(), false),
+            UpdateColumns::Only(names) => (find_all(names, "merge_update_columns")?, true),
+            UpdateColumns::Except(names) => (find_all(names, "merge_exclude_columns")?, false),
+        };
+        let is_updated = |column: &&Column| {
+            let chosen = listed.contains(column) == wanted || recency.as_ref() == Some(column);
+            let writable = !keys.contains(column) && column.generated != Generated::Identity;
+            chosen && writable && merge.mode != InsertionMode::InsertOnly
+        };
+        let updated = columns.iter().filter(is_updated).cloned().collect();
+        Ok(Self { keys, whole_row, recency, deletion, updated, mode: merge.mode, format })
+    }
+
+    /// The columns that say when a key was deleted, if an older version could bring it back.
+    pub(crate) fn tombstone_columns(&self) -> Option<Vec<&Column>> {
+        let recency = self.recency.as_ref().filter(|_| self.deletion.is_some())?;
+        Some(self.keys.iter().chain([recency]).collect())
+    }
+}
+
+/// A surveyed batch and how to merge it.
+pub(crate) struct MergePlan<'a> {
+    pub planner: Planner,
+    pub batch: &'a Batch,
+    pub roles: &'a Roles,
+    pub keys: &'a Keys,
+}
+
+impl MergePlan<'_> {
+    /// Whether the version in `alias` is more recent than the batch's. NULL is oldest.
+    fn newer(&self, alias: &str) -> Option<String> {
+        let recency = self.roles.recency.as_ref()?;
+        let (other, own) = (self.planner.of(alias, recency), self.planner.of("s", recency));
+        Some(format!("({other} > {own} OR {other} IS NOT NULL AND {own} IS NULL)"))
+    }
+
+    fn not_stale(&self) -> Option<String> {
+        self.newer("t").map(|newer| format!("{newer} IS NOT TRUE"))
+    }
+
+    fn is_deletion(&self) -> Option<String> {
+        self.roles.deletion.as_ref().map(|column| format!("{} IS NOT NULL", self.planner.of("s", column)))
+    }
+
+    fn differs(&self) -> String {
+        let exact =
+            |alias, column: &Column| self.planner.spelling.exact(&self.planner.of(alias, column), &column.data_type);
+        let differs = |column| format!("{} IS DISTINCT FROM {}", exact("t", column), exact("s", column));
+        format!("({})", joined(&self.roles.updated.iter().map(differs).collect::<Vec<_>>(), "OR"))
+    }
+
+    /// Leaves one row for each key in the batch. `stored` may hold newer versions, which settle conflicts too.
+    /// If the batch is the model's own new table, `is_table` has the counts follow.
+    pub(crate) fn deduplicate(&self, stored: Option<&TableName>, is_table: bool) -> Vec<Step> {
+        if !self.keys.repeat {
+            return Vec::new();
+        }
+        let Self { planner, batch, roles, keys } = self;
+        let by_key = format!("PARTITION BY {}", list(&keys.columns, |column| planner.key_of("s", column)));
+        let newest = roles.recency.iter().map(|column| format!("{} DESC NULLS LAST", planner.of("s", column)));
+        let newest: Vec<_> = newest.collect();
+        // Sorting by every value makes the choice among conflicting rows the same for any order of rows.
+        let values =
+            batch.columns.iter().map(|column| planner.spelling.exact(&planner.of("s", column), &column.data_type));
+        let by_value = format!("{by_key} ORDER BY {}", list(newest.iter().cloned().chain(values), |item| item));
+        let is_newest =
+            newest.first().map_or("TRUE".to_owned(), |order| format!("rank() OVER ({by_key} ORDER BY {order}) = 1"));
+        let repeated_key = planner.same_key_as(keys, |at, _| format!("g.k{at}"));
+        let (ranked, rank) = planner.stage(
+            "repeated",
+            Sql::new(
+                format!(
+                    "SELECT * FROM (\n  SELECT s.*, row_number() OVER ({by_value}) = 1 AS _dripstone_chosen,\n    \
+                     {is_newest} AND rank() OVER ({by_value}) > 1 AS _dripstone_conflicts\n  FROM {} AS s\n  \
+                     WHERE EXISTS (SELECT 1 FROM ({}) AS g WHERE g.n > 1 AND {repeated_key})\n\
+                     ) AS r WHERE _dripstone_chosen OR _dripstone_conflicts",
+                    batch.table,
+                    planner.key_counts(&batch.table, &keys.columns)
+                ),
+                None,
+            ),
+        );
+
+        let (retracts, inserts) =
+            if is_table { (Effect::Retracts, Effect::Inserts) } else { (Effect::None, Effect::None) };
+        let is_ranked = format!("EXISTS (SELECT 1 FROM {ranked} AS r WHERE {})", planner.same_key(keys, "r"));
+        let mut steps = vec![rank];
+        steps.extend(planner.analyze(&ranked, &keys.columns));
+        steps.extend((!roles.whole_row).then(|| self.settle_conflicts(&ranked, stored)));
+        steps.push(Step::counted(format!("DELETE FROM {} AS s WHERE {is_ranked}", batch.table), retracts));
+        let plain: Vec<_> = batch.columns.iter().map(|it| Column::new(&it.name, it.data_type.clone())).collect();
+        steps.push(planner.insert(&batch.table, &plain, &format!("{ranked} AS s WHERE _dripstone_chosen"), inserts));
+        steps
+    }
+
+    fn settle_conflicts(&self, ranked: &str, stored: Option<&TableName>) -> Step {
+        let Self { planner, roles, keys, .. } = self;
+        let outdated = stored.zip(self.newer("t")).map(|(table, newer)| {
+            let (table, same) = (planner.table(table), planner.stored_key(keys));
+            format!("NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same} AND {newer})")
+        });
+        let conflicts = all(["_dripstone_conflicts".to_owned()].into_iter().chain(outdated));
+        let values = list(&keys.columns, |column| format!("CAST({} AS VARCHAR)", planner.of("s", column)));
+        let query =
+            format!("SELECT {values}, count(*) OVER () FROM {ranked} AS s WHERE {conflicts} ORDER BY 1 LIMIT 1");
+
+        let names: Vec<_> = keys.columns.iter().map(|column| column.name.clone()).collect();
+        let option = roles.format.option("recency_field");
+        let (tie, fix) = match &roles.recency {
+            Some(column) => {
+                (format!(" and the same `{}`", column.name), format!("`{option}` must tell versions apart"))
+            }
+            None => (String::new(), format!("`{option}` can name the column that tells which is newest")),
+        };
+        if roles.format == Format::Upsert {
+            let note = move |row: &dripstone_engine::Row| {
+                let count = row.last().cloned().flatten().unwrap_or_default();
+                let rows = if count == "1" { "row" } else { "rows" };
+                format!(
+                    "dropped {count} conflicting {rows} with a repeated key{tie}, such as {}; {fix}",
+                    describe_key(&names, row)
+                )
+            };
+            return Step::Note(query, Box::new(note));
+        }
+        let fault = move |row: &dripstone_engine::Row| {
+            Diagnostic::new(format!("different rows have the key {}{tie}", describe_key(&names, row))).hint(&fix)
+        };
+        Step::Refuse(query, Box::new(fault))
+    }
+
+    /// For a build, where there is nothing to delete: takes the deletions out of the batch.
+    pub(crate) fn drop_deletions(&self, is_table: bool) -> Option<Step> {
+        let sql = format!("DELETE FROM {} AS s WHERE {}", self.batch.table, self.is_deletion()?);
+        Some(Step::counted(sql, if is_table { Effect::Retracts } else { Effect::None }))
+    }
+
+    /// Tombstones hold text, so that they outlive a widened column.
+    fn tombstone_value(&self, at: usize, data_type: &DataType) -> String {
+        format!("CAST(d.c{at} AS {})", data_type.sql)
+    }
+
+    fn same_tombstone(&self) -> String {
+        let key = |at, column: &Column| {
+            self.planner.spelling.key(&self.tombstone_value(at, &column.data_type), &column.data_type)
+        };
+        self.planner.same_key_as(self.keys, key)
+    }
+
+    /// Takes out of the batch the versions that are older than their key's deletion.
+    pub(crate) fn drop_buried(&self, tombstones: &TableName) -> Option<Step> {
+        let recency = self.roles.recency.as_ref()?;
+        let deleted = self.tombstone_value(self.keys.columns.len(), &recency.data_type);
+        let own = self.planner.of("s", recency);
+        Some(Step::run(format!(
+            "DELETE FROM {} AS s WHERE EXISTS (SELECT 1 FROM {} AS d\n  \
+             WHERE {} AND ({deleted} > {own} OR {deleted} IS NOT NULL AND {own} IS NULL))",
+            self.batch.table,
+            self.planner.table(tombstones),
+            self.same_tombstone(),
+        )))
+    }
+
+    /// Remembers the batch's deletions that took effect in `stored`, and forgets keys that live again.
+    pub(crate) fn bury(&self, tombstones: &TableName, is_new: bool, stored: Option<&TableName>) -> Vec<Step> {
+        let Self { planner, batch, roles, keys } = self;
+        let (columns, tombstones) = (roles.tombstone_columns().unwrap_or_default(), planner.table(tombstones));
+        let prepare = if is_new {
+            format!("CREATE TABLE {tombstones} ({})", list(0..columns.len(), |at| format!("c{at} VARCHAR")))
+        } else {
+            let same = self.same_tombstone();
+            format!("DELETE FROM {tombstones} AS d WHERE EXISTS (SELECT 1 FROM {} AS s WHERE {same})", batch.table)
+        };
+        let gone = stored.map(|table| {
+            format!("NOT EXISTS (SELECT 1 FROM {} AS t WHERE {})", planner.table(table), planner.stored_key(keys))
+        });
+        let values = list(columns, |column| format!("CAST({} AS VARCHAR)", planner.of("s", column)));
+        let deletions = all(self.is_deletion().into_iter().chain(gone));
+        let insert = format!("INSERT INTO {tombstones} SELECT {values} FROM {} AS s WHERE {deletions}", batch.table);
+        vec![Step::run(prepare), Step::run(insert)]
+    }
+
+    /// Writes a batch that has one row for each key. `written` are its columns that the table has.
+    pub(crate) fn apply(&self, table: &TableName, stored: &Relation, written: &[Column]) -> Vec<Step> {
+        let Self { planner, batch, roles, keys } = self;
+        let table = planner.table(table);
+        let mut steps = Vec::new();
+        if roles.mode == InsertionMode::Full {
+            let in_batch = format!("SELECT 1 FROM {} AS s WHERE {}", batch.table, planner.same_key(keys, "t"));
+            steps.push(Step::counted(
+                format!("DELETE FROM {table} AS t WHERE NOT EXISTS ({in_batch})"),
+                Effect::Deletes,
+            ));
+        }
+        if roles.updated.is_empty() && roles.deletion.is_none() {
+            let is_stored = format!("SELECT 1 FROM {table} AS t WHERE {}", planner.stored_key(keys));
+            let source = format!("{} AS s WHERE NOT EXISTS ({is_stored})", batch.table);
+            steps.push(planner.insert(&table, written, &source, Effect::Inserts));
+            return steps;
+        }
+        // A row that is inserted again needs a value for every column, where a new one should get the default.
+        let unwritten = || stored.columns.iter().filter(|column| !written.iter().any(|it| it.name == column.name));
+        let has_defaults = unwritten().any(|column| column.generated == Generated::Default);
+        match stored.row_id.filter(|_| !has_defaults) {
+            Some(row_id) => {
+                let carried: Vec<_> = unwritten().filter(|it| it.generated == Generated::No).cloned().collect();
+                steps.extend(self.rewrite(&table, row_id, written, &carried));
+            }
+            None => steps.extend(self.update(&table, written)),
+        }
+        steps
+    }
+
+    /// Stages the rows that would change something, so that the writes touch no others.
+    /// `marker` is a column of `stored` that is NULL only where no row matched.
+    fn changes(&self, stored: &str, marker: &str, values: &str) -> (String, Step) {
+        let deletion = self.is_deletion();
+        let (new, changed) = match &deletion {
+            Some(deletion) => {
+                (format!("{marker} IS NULL AND NOT {deletion}"), format!("({deletion} OR {})", self.differs()))
+            }
+            None => (format!("{marker} IS NULL"), self.differs()),
+        };
+        let is_stored = deletion.as_ref().map(|_| format!("{marker} IS NOT NULL"));
+        let changed = all(is_stored.into_iter().chain(self.not_stale()).chain([changed]));
+        let deletes = deletion.map(|deletion| format!(" WHEN {deletion} THEN 'delete'")).unwrap_or_default();
+        let query = format!(
+            "SELECT CASE WHEN {marker} IS NULL THEN 'insert'{deletes} ELSE 'update' END AS {ACTION}, {values}\n\
+             FROM {} AS s LEFT JOIN {stored} AS t ON {}\nWHERE {new} OR {changed}",
+            self.batch.table,
+            self.planner.stored_key(self.keys),
+        );
+        self.planner.stage("changes", Sql::new(query, None))
+    }
+
+    /// Deletes changed rows and inserts them again, which a column store does far faster than an update.
+    fn rewrite(&self, table: &str, row_id: &str, written: &[Column], carried: &[Column]) -> Vec<Step> {
+        let Self { planner, roles, .. } = self;
+        let marker = format!("t.{row_id}");
+        let value = |column: &Column| {
+            let (new, old) = (planner.of("s", column), planner.of("t", column));
+            // Keys that match are the same, unless a collation or an interval says so.
+            let is_exact = planner.spelling.exact(&new, &column.data_type) == new;
+            if roles.updated.contains(column) || roles.keys.contains(column) && is_exact {
+                return new;
+            }
+            format!("CASE WHEN {marker} IS NULL THEN {new} ELSE {old} END AS {}", planner.id(&column.name))
+        };
+        let values = written.iter().map(value).chain(carried.iter().map(|column| planner.of("t", column)));
+        let (changes, stage) = self.changes(table, &marker, &format!("{marker} AS {ROW}, {}", list(values, |it| it)));
+        let delete = |action: &str, effect| {
+            let rows = format!("SELECT {ROW} FROM {changes} WHERE {ACTION} = '{action}'");
+            Step::counted(format!("DELETE FROM {table} WHERE {row_id} IN ({rows})"), effect)
+        };
+        let mut steps = vec![stage, delete("update", Effect::Rewrites)];
+        steps.extend(roles.deletion.as_ref().map(|_| delete("delete", Effect::Deletes)));
+        let source = format!(
+            "{changes} AS s{}",
+            roles.deletion.as_ref().map_or(String::new(), |_| format!(" WHERE {ACTION} <> 'delete'"))
+        );
+        steps.push(planner.insert(table, &[written, carried].concat(), &source, Effect::Inserts));
+        steps
+    }
+
+    fn update(&self, table: &str, written: &[Column]) -> Vec<Step> {
+        let Self { planner, roles, keys, .. } = self;
+        let marked = format!("(SELECT *, TRUE AS {ROW} FROM {table})");
+        let (changes, stage) = self.changes(&marked, &format!("t.{ROW}"), "s.*");
+        // The conditions are repeated since a table that Dripstone did not build may hold a key twice.
+        let picks = |action: &str| {
+            all([format!("s.{ACTION} = '{action}'"), planner.stored_key(keys)].into_iter().chain(self.not_stale()))
+        };
+        let mut steps = vec![stage];
+        steps.extend(self.planner.spelling.analyze(&changes, &[ACTION.to_owned()]).map(Step::run));
+        if roles.deletion.is_some() {
+            let deleted = format!("SELECT 1 FROM {changes} AS s WHERE {}", picks("delete"));
+            steps.push(Step::counted(format!("DELETE FROM {table} AS t WHERE EXISTS ({deleted})"), Effect::Deletes));
+        }
+        if !roles.updated.is_empty() {
+            let set =
+                list(&roles.updated, |column| format!("{} = {}", planner.id(&column.name), planner.of("s", column)));
+            let (picks, differs) = (picks("update"), self.differs());
+            let update = format!("UPDATE {table} AS t SET {set}\nFROM {changes} AS s WHERE {picks} AND {differs}");
+            steps.push(Step::counted(update, Effect::Updates));
+        }
+        steps.push(planner.insert(
+            table,
+            written,
+            &format!("{changes} AS s WHERE {ACTION} = 'insert'"),
+            Effect::Inserts,
+        ));
+        steps
+    }
+}
+
+impl Planner {
+    /// A merge keeps keys distinct but cannot make them so: a table with another past is checked once.
+    pub(crate) fn refuse_repeated_keys(&self, table: &TableName, keys: &[Column]) -> Step {
+        let values = list(0..keys.len(), |at| format!("CAST(k{at} AS VARCHAR)"));
+        let query =
+            format!("SELECT {values} FROM ({}) AS g WHERE n > 1 LIMIT 1", self.key_counts(&self.table(table), keys));
+        let names: Vec<_> = keys.iter().map(|column| column.name.clone()).collect();
+        let fault = move |row: &dripstone_engine::Row| {
+            Diagnostic::new(format!("the existing table has duplicate keys, such as {}", describe_key(&names, row)))
+                .hint(format!("make {} unique in it, or rebuild it with --full-refresh", quoted(&names)))
+        };
+        Step::Refuse(query, Box::new(fault))
+    }
+}

@@ -1,0 +1,191 @@
+//! The window strategy: which periods to replace, and the one predicate that says so.
+
+use dripstone_engine::{Column, Family, Row};
+use dripstone_model::{Diagnostic, Format, Grain, TableName, Window};
+use jiff::civil::{Date, DateTime};
+use jiff::tz::TimeZone;
+use jiff::{RoundMode, Span, Timestamp, Unit, ZonedDateTime, ZonedDateTimeRound};
+
+use super::columns::named;
+use super::{Batch, Effect, Planner, Step, all};
+
+/// Period arithmetic for one key column.
+pub(crate) struct Periods {
+    pub key: Column,
+    grain: Grain,
+    offset: u32,
+    /// The project's. A key without a zone holds this zone's wall-clock times, and is reckoned with as UTC.
+    zone: TimeZone,
+}
+
+/// Half open. A missing end is no limit.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Range {
+    start: Option<String>,
+    end: Option<String>,
+    pub description: String,
+}
+
+impl Range {
+    /// Serves the source filter, the delete and the insert. Rows with no key belong to every window.
+    pub(crate) fn predicate(&self, expression: &str) -> String {
+        let start = self.start.iter().map(|start| format!("({expression}) >= {start}"));
+        let end = self.end.iter().map(|end| format!("({expression}) < {end}"));
+        format!("({} OR ({expression}) IS NULL)", all(start.chain(end)))
+    }
+}
+
+impl Periods {
+    pub(crate) fn new(
+        window: &Window,
+        columns: &[Column],
+        zone: &TimeZone,
+        format: Format,
+    ) -> Result<Self, Diagnostic> {
+        let option = format.option("increment_key");
+        let key = named(columns, &window.key, &option, "the table")?.clone();
+        if !key.data_type.family.is_time() {
+            let (name, found) = (&key.name, &key.data_type.sql);
+            return Err(Diagnostic::new(format!("`{name}` in `{option}` must be a date or a timestamp, not {found}")));
+        }
+        let finer_than_key = key.data_type.family == Family::Date && unit(window.grain).is_some();
+        let grain = if finer_than_key { Grain::Day } else { window.grain };
+        Ok(Self { key, grain, offset: window.offset, zone: zone.clone() })
+    }
+
+    fn is_zoned(&self) -> bool {
+        matches!(self.key.data_type.family, Family::Timestamp { zoned: true, .. })
+    }
+
+    fn as_key(&self, instant: Timestamp) -> Option<ZonedDateTime> {
+        let local = instant.to_zoned_datetime(self.zone.clone());
+        if self.is_zoned() { Some(local) } else { local.datetime().to_zoned_datetime(TimeZone::UTC).ok() }
+    }
+
+    fn literal(&self, time: &ZonedDateTime) -> String {
+        match self.key.data_type.family {
+            Family::Date => format!("DATE '{}'", time.date()),
+            _ if self.is_zoned() => format!("TIMESTAMP WITH TIME ZONE '{:.6}'", time.timestamp()),
+            _ => format!("TIMESTAMP '{}'", time.strftime("%F %T%.f")),
+        }
+    }
+
+    /// Finds the newest stored key that was not in the future at `clock`.
+    pub(crate) fn newest(&self, planner: &Planner, table: &TableName, clock: Timestamp) -> String {
+        let key = planner.id(&self.key.name);
+        let past = all(self.as_key(clock).map(|clock| format!("{key} <= {}", self.literal(&clock))));
+        format!("SELECT CAST(max({key}) AS VARCHAR) FROM {} WHERE {past}", planner.table(table))
+    }
+
+    /// The result of `newest`.
+    pub(crate) fn instant(&self, row: &Row) -> Option<Timestamp> {
+        let text = row.first()?.as_deref()?;
+        match self.is_zoned() {
+            true => text.parse().ok(),
+            // A wall-clock time that the zone skipped must not move forward, past stored rows.
+            false => self.zone.to_ambiguous_timestamp(text.parse::<DateTime>().ok()?).earlier().ok(),
+        }
+    }
+
+    /// From `offset` periods before the one that holds `newest`. Everything, if there is no such time.
+    pub(crate) fn from_newest(&self, newest: Option<Timestamp>) -> Range {
+        let start = newest.and_then(|newest| self.floor(&self.as_key(newest)?));
+        self.range(start.and_then(|start| self.step(&start, -i64::from(self.offset))), None)
+    }
+
+    /// The whole periods that `from` to `to` touches.
+    pub(crate) fn between(&self, from: Option<Timestamp>, to: Option<Timestamp>) -> Range {
+        let ceiling = |to: ZonedDateTime| {
+            self.floor(&to).and_then(|floor| if floor == to { Some(to) } else { self.step(&floor, 1) })
+        };
+        self.range(from.and_then(|from| self.floor(&self.as_key(from)?)), to.and_then(|to| ceiling(self.as_key(to)?)))
+    }
+
+    fn range(&self, start: Option<ZonedDateTime>, end: Option<ZonedDateTime>) -> Range {
+        // Engines and calendars disagree about years before the first.
+        let start = start.filter(|start| start.year() >= 1);
+        let show =
+            |time: &ZonedDateTime| time.strftime(if unit(self.grain).is_some() { "%F %T" } else { "%F" }).to_string();
+        let description = match (&start, &end) {
+            (None, None) => "all periods".to_owned(),
+            (Some(start), None) => format!("from {}", show(start)),
+            (None, Some(end)) => format!("before {}", show(end)),
+            (Some(start), Some(end)) => format!("from {} until {}", show(start), show(end)),
+        };
+        Range { start: start.map(|it| self.literal(&it)), end: end.map(|it| self.literal(&it)), description }
+    }
+
+    fn floor(&self, time: &ZonedDateTime) -> Option<ZonedDateTime> {
+        if let Some(unit) = unit(self.grain) {
+            return time.round(ZonedDateTimeRound::new().smallest(unit).mode(RoundMode::Trunc)).ok();
+        }
+        let date = time.date();
+        let first = match self.grain {
+            Grain::Week => date.checked_sub(Span::new().days(date.weekday().to_monday_zero_offset())).ok()?,
+            Grain::Month => date.first_of_month(),
+            Grain::Quarter => Date::new(date.year(), (date.month() - 1) / 3 * 3 + 1, 1).ok()?,
+            Grain::Year => date.first_of_year(),
+            _ => date,
+        };
+        first.to_zoned_datetime(time.time_zone().clone()).ok()
+    }
+
+    fn step(&self, start: &ZonedDateTime, periods: i64) -> Option<ZonedDateTime> {
+        let span = match self.grain {
+            Grain::Second => Span::new().try_seconds(periods),
+            Grain::Minute => Span::new().try_minutes(periods),
+            Grain::Hour => Span::new().try_hours(periods),
+            Grain::Day => Span::new().try_days(periods),
+            Grain::Week => Span::new().try_weeks(periods),
+            Grain::Month => Span::new().try_months(periods),
+            Grain::Quarter => Span::new().try_months(periods * 3),
+            Grain::Year => Span::new().try_years(periods),
+        };
+        self.floor(&start.checked_add(span.ok()?).ok()?)
+    }
+}
+
+/// The unit of a grain finer than a day.
+fn unit(grain: Grain) -> Option<Unit> {
+    match grain {
+        Grain::Second => Some(Unit::Second),
+        Grain::Minute => Some(Unit::Minute),
+        Grain::Hour => Some(Unit::Hour),
+        Grain::Day | Grain::Week | Grain::Month | Grain::Quarter | Grain::Year => None,
+    }
+}
+
+impl Planner {
+    /// If the query is `limited_by_clock`, what lies before its first row is out of its reach, and is left alone.
+    pub(crate) fn replace_window(
+        &self,
+        table: &TableName,
+        batch: &Batch,
+        key: &Column,
+        range: &Range,
+        limited_by_clock: bool,
+    ) -> Vec<Step> {
+        let table = self.table(table);
+        let (stored, own) = (self.of("t", key), self.of("s", key));
+        let wanted = format!("{} AS s WHERE {}", batch.table, range.predicate(&own));
+        let mut replaced = range.predicate(&stored);
+        let mut steps = Vec::new();
+        if limited_by_clock {
+            let reached = format!("({stored} IS NULL OR {stored} >= (SELECT min({own}) FROM {} AS s))", batch.table);
+            let spared = format!(
+                "SELECT CAST(max({stored}) AS VARCHAR) FROM {table} AS t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
+            );
+            let note = |row: &Row| {
+                let last = row[0].as_deref().unwrap_or_default();
+                format!(
+                    "the query limits itself by the clock and no longer reaches {last}: stored rows up to then were left alone"
+                )
+            };
+            steps.push(Step::Note(spared, Box::new(note)));
+            replaced = format!("{replaced} AND {reached}");
+        }
+        steps.push(Step::counted(format!("DELETE FROM {table} AS t WHERE {replaced}"), Effect::Deletes));
+        steps.push(self.insert(&table, &batch.columns, &wanted, Effect::Inserts));
+        steps
+    }
+}

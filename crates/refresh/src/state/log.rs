@@ -1,0 +1,101 @@
+//! The table `runs`.
+
+use std::collections::HashMap;
+
+use dripstone_engine::{Result, Row, Session};
+use dripstone_model::TableName;
+use jiff::Timestamp;
+
+use super::{SCHEMA, State, cell};
+use crate::plan::{Planner, Step};
+use crate::{Counts, Report};
+
+/// At least this many successful runs of each table stay in the log, and at most twice as many.
+const RUNS_KEPT: i64 = 100;
+
+/// A table's state, and how many successful runs led to it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Record {
+    pub sequence: i64,
+    pub state: Option<State>,
+}
+
+#[derive(Debug, Clone)]
+pub struct PastRun {
+    pub started_at: Timestamp,
+    pub seconds: f64,
+    pub action: String,
+    pub reason: String,
+    pub counts: Counts,
+}
+
+fn record(row: &[Option<String>]) -> Result<Record> {
+    Ok(Record { sequence: cell(&row[0]), state: row[1].as_deref().map(State::decode).transpose()? })
+}
+
+/// Every table's record, by folded name.
+pub(crate) fn records(session: &mut dyn Session) -> Result<HashMap<TableName, Record>> {
+    let rows = session.query(&format!(
+        "SELECT table_schema, table_name, sequence, state FROM {SCHEMA}.runs \
+         WHERE state IS NOT NULL AND (table_schema, table_name, sequence) IN \
+         (SELECT table_schema, table_name, max(sequence) FROM {SCHEMA}.runs WHERE state IS NOT NULL GROUP BY 1, 2)"
+    ))?;
+    let entry = |row: &Row| Ok((TableName::new(cell::<String>(&row[0]), cell::<String>(&row[1])), record(&row[2..])?));
+    rows.iter().map(entry).collect()
+}
+
+impl Record {
+    pub(crate) fn read(session: &mut dyn Session, planner: &Planner, table: &TableName) -> Result<Self> {
+        let about = planner.about(table);
+        let rows = session.query(&format!(
+            "SELECT sequence, state FROM {SCHEMA}.runs WHERE {about} AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1"
+        ))?;
+        rows.first().map_or_else(|| Ok(Self::default()), |row| record(row))
+    }
+}
+
+impl PastRun {
+    /// Newest first.
+    pub(crate) fn read(
+        session: &mut dyn Session,
+        planner: &Planner,
+        table: &TableName,
+        most: usize,
+    ) -> Result<Vec<Self>> {
+        let rows = session.query(&format!(
+            "SELECT CAST(started_at AS VARCHAR), CAST(seconds AS VARCHAR), action, reason, inserted, updated, deleted \
+             FROM {SCHEMA}.runs WHERE {} ORDER BY sequence DESC, state IS NULL DESC, started_at DESC LIMIT {most}",
+            planner.about(table)
+        ))?;
+        let run = |row: &Row| Self {
+            started_at: cell(&row[0]),
+            seconds: cell(&row[1]),
+            action: cell(&row[2]),
+            reason: cell(&row[3]),
+            counts: Counts { inserted: cell(&row[4]), updated: cell(&row[5]), deleted: cell(&row[6]) },
+        };
+        Ok(rows.iter().map(run).collect())
+    }
+}
+
+impl Planner {
+    /// Logs a run. One that failed has no state, and the sequence of the last that had.
+    pub(crate) fn log(&self, report: &Report, started_at: Timestamp, record: &Record) -> Vec<Step> {
+        let [schema, name] = self.state_key(&report.table);
+        let Counts { inserted, updated, deleted } = report.counts;
+        let state = record.state.as_ref().map_or("NULL".to_owned(), |state| self.literal(&state.encode()));
+        let mut steps = vec![Step::run(format!(
+            "INSERT INTO {SCHEMA}.runs VALUES ({schema}, {name}, {}, {}, {:.3}, '{}', {}, {inserted}, {updated}, {deleted}, {state})",
+            record.sequence,
+            self.instant(started_at),
+            report.elapsed.as_secs_f64(),
+            report.action.name(),
+            self.literal(&report.reason.replace('\0', "")),
+        ))];
+        if record.state.is_some() && record.sequence % RUNS_KEPT == 0 {
+            let (about, last_old) = (self.about(&report.table), record.sequence - RUNS_KEPT);
+            steps.push(Step::run(format!("DELETE FROM {SCHEMA}.runs WHERE {about} AND sequence <= {last_old}")));
+        }
+        steps
+    }
+}

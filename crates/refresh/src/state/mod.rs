@@ -1,0 +1,144 @@
+//! What Dripstone remembers, in the target's schema `_dripstone`.
+//!
+//! `runs` is a log that is only added to. Each successful run's row holds the table's whole state and commits with its
+//! rows, so the newest such row is the current state.
+
+mod kept;
+mod log;
+
+use std::collections::BTreeMap;
+
+use dripstone_engine::{Error, ErrorKind, Result, Session};
+use dripstone_model::{TableName, tokens};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::kept::Kept;
+pub use self::log::PastRun;
+pub(crate) use self::log::{Record, records};
+use crate::plan::Planner;
+
+pub(crate) const SCHEMA: &str = "_dripstone";
+/// Raise it, with a migration, for any change that an older release would misread.
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct State {
+    /// `Kind::name` of what last wrote the relation.
+    pub kind: String,
+    /// The digest of the model that last wrote it. `upsert` has none.
+    pub definition: Option<String>,
+    /// Dripstone created the table, and so may index it.
+    pub built: bool,
+    /// It holds rows that did not come from one run of its full query.
+    pub history: bool,
+    /// Some rows came from an older definition.
+    pub mixed: bool,
+    /// It was restored and no run has accepted it since.
+    pub restored: bool,
+    /// The clock at the last run. Keys after it were in the future.
+    pub clock: Option<Timestamp>,
+    /// The columns that the query gave last time.
+    pub columns: Vec<String>,
+    /// Columns made from a bare NULL, which take the type of their first values.
+    pub untyped: Vec<String>,
+    /// Columns known to be unique together.
+    pub keys: Vec<String>,
+    pub tombstones: Option<Tombstones>,
+    /// Digests of what was written, by column and by index.
+    pub comments: BTreeMap<String, String>,
+    pub indexes: BTreeMap<String, String>,
+    pub storage: Option<String>,
+    pub partitioning: Option<String>,
+}
+
+/// A table of the keys that a merge deleted, and their recency then.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tombstones {
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+impl State {
+    pub(crate) fn differs_from(&self, definition: &str) -> bool {
+        self.definition.as_deref().is_some_and(|stored| stored != definition)
+    }
+
+    pub(crate) fn is_table(&self) -> bool {
+        matches!(self.kind.as_str(), "table" | "incremental")
+    }
+
+    fn encode(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    fn decode(text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|error| Error::other(format!("the state in `{SCHEMA}` is damaged: {error}")))
+    }
+}
+
+pub(crate) fn own_table(name: &str) -> TableName {
+    TableName::new(SCHEMA, name)
+}
+
+impl Planner {
+    /// A name in the state's schema for something that belongs to one run of `table`.
+    pub(crate) fn own_name(&self, purpose: &str, table: &TableName, sequence: i64) -> String {
+        let digest = tokens::digest(&self.table(&table.folded(self.spelling.dialect())));
+        self.spelling.dialect().fit_name(&format!("{purpose}_{}_{}_{sequence}", table.name, &digest[..6]))
+    }
+
+    /// The values of `table_schema` and `table_name` for a table.
+    fn state_key(&self, table: &TableName) -> [String; 2] {
+        let table = table.folded(self.spelling.dialect());
+        [self.literal(&table.schema.unwrap_or_default()), self.literal(&table.name)]
+    }
+
+    fn about(&self, table: &TableName) -> String {
+        let [schema, name] = self.state_key(table);
+        format!("table_schema = {schema} AND table_name = {name}")
+    }
+
+    fn instant(&self, instant: Timestamp) -> String {
+        format!("TIMESTAMP WITH TIME ZONE '{instant:.6}'")
+    }
+
+    pub(crate) fn create_state(&self) -> Vec<String> {
+        let key = "table_schema VARCHAR NOT NULL, table_name VARCHAR NOT NULL, sequence BIGINT NOT NULL";
+        let index = format!("CREATE INDEX runs_by_table ON {SCHEMA}.runs (table_schema, table_name, sequence)");
+        let statements = [
+            format!("CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version"),
+            format!(
+                "CREATE TABLE {SCHEMA}.runs ({key}, started_at TIMESTAMP WITH TIME ZONE, seconds DOUBLE PRECISION, \
+                 action VARCHAR, reason VARCHAR, inserted BIGINT, updated BIGINT, deleted BIGINT, state VARCHAR)"
+            ),
+            format!(
+                "CREATE TABLE {SCHEMA}.kept ({key}, kept_as VARCHAR NOT NULL, row_count BIGINT, \
+                 kept_at TIMESTAMP WITH TIME ZONE, expires_at TIMESTAMP WITH TIME ZONE, \
+                 expires_by_clock TIMESTAMP WITH TIME ZONE, state VARCHAR)"
+            ),
+        ];
+        statements.into_iter().chain(self.capabilities.layouts.then_some(index)).collect()
+    }
+}
+
+/// Whether the target has state. State of a later format is refused.
+pub(crate) fn exists(session: &mut dyn Session) -> Result<bool> {
+    let rows = match session.attempt(&format!("SELECT max(version) FROM {SCHEMA}.format")) {
+        Err(error) if error.kind == ErrorKind::Statement => return Ok(false),
+        rows => rows?,
+    };
+    match rows.concat().into_iter().flatten().next().and_then(|version| version.parse().ok()) {
+        Some(FORMAT_VERSION) => Ok(true),
+        Some(version) if version > FORMAT_VERSION => Err(Error::other(format!(
+            "the state in `{SCHEMA}` has format version {version}, and this Dripstone knows only up to {FORMAT_VERSION}"
+        ))
+        .with_hint("a newer Dripstone has written to this target: upgrade this one")),
+        _ => Err(Error::other(format!("`{SCHEMA}.format` holds no valid format version"))),
+    }
+}
+
+fn cell<T: std::str::FromStr + Default>(cell: &Option<String>) -> T {
+    cell.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default()
+}

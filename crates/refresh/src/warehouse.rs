@@ -1,0 +1,200 @@
+//! An open target, and what can be asked of it.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use dripstone_engine::files::ReadOptions;
+use dripstone_engine::{Access, Engine, ErrorKind, OpenOptions, RowSink};
+use dripstone_model::{Diagnostic, Dialect, Graph, Kind, Sql, TableName, Target, Upsert};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::execute::{self, Job, Worker};
+use crate::plan::{Planner, Step};
+use crate::state::{self, Kept, Record};
+use crate::{Cancellation, Event, Observer, Report, Request, scheduler};
+
+pub struct Options<'a> {
+    pub access: Access,
+    /// Of the project's SQL.
+    pub dialect: Dialect,
+    pub time_zone: TimeZone,
+    pub lock_timeout: Duration,
+    /// How long a replaced table's history is kept.
+    pub keep_for: SignedDuration,
+    /// The schemas that will be written to.
+    pub schemas: Vec<String>,
+    /// Fixes the clock.
+    pub now: Option<Timestamp>,
+    /// Where a relative path to a file starts.
+    pub folder: PathBuf,
+    pub cancellation: Cancellation,
+    pub observer: Observer<'a>,
+}
+
+pub struct Warehouse<'a> {
+    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) planner: Planner,
+    pub(crate) options: Options<'a>,
+    pub(crate) has_state: bool,
+    /// Records read in one go, where no other process can change them. Each serves once: then it may be out of date.
+    pub(crate) prefetched: Mutex<HashMap<TableName, Record>>,
+    pub(crate) idle: Mutex<Vec<execute::Connection>>,
+}
+
+impl<'a> Warehouse<'a> {
+    pub fn open(target: &Target, options: Options<'a>) -> Result<Self, Diagnostic> {
+        let engine_options = OpenOptions {
+            access: options.access,
+            time_zone: options.time_zone.iana_name().unwrap_or("UTC").to_owned(),
+            lock_timeout: options.lock_timeout,
+            schemas: options.schemas.clone(),
+        };
+        let engine = dripstone_engine::open(target, &engine_options, &options.waiting(&target.to_string()))?;
+        let planner = Planner { spelling: engine.spelling(), capabilities: engine.capabilities() };
+        Ok(Self { engine, planner, options, has_state: false, prefetched: Mutex::default(), idle: Mutex::default() })
+    }
+
+    /// Finds the state, and with write access creates it and the schemas that will be written to.
+    fn prepare(&mut self) -> Result<(), execute::Failure> {
+        let (planner, writes) = (self.planner, self.options.access == Access::Write);
+        let dialect = planner.spelling.dialect();
+        let format = state::own_table("format");
+        let mut worker = Worker::new(self);
+        let missing = |work: &mut execute::Work| -> Result<(bool, Vec<String>), execute::Failure> {
+            let has_state = state::exists(work.session)?;
+            if !writes {
+                return Ok((has_state, Vec::new()));
+            }
+            let mut present: Vec<_> = work.session.schemas()?.iter().map(|schema| dialect.fold(schema)).collect();
+            let mut statements = Vec::new();
+            for schema in self.options.schemas.iter().map(String::as_str).chain([state::SCHEMA]) {
+                if !present.contains(&dialect.fold(schema)) {
+                    present.push(dialect.fold(schema));
+                    statements.push(format!("CREATE SCHEMA {}", planner.id(schema)));
+                }
+            }
+            statements.extend(if has_state { Vec::new() } else { planner.create_state() });
+            Ok((true, statements))
+        };
+        let (has_state, statements) = worker.transaction(&format, &[], missing)?;
+        if !statements.is_empty() {
+            // Another first run may be doing the same, so look again once it is our turn.
+            worker.transaction(&format, std::slice::from_ref(&format), |work| {
+                let (_, statements) = missing(work)?;
+                work.run(statements.into_iter().map(Step::run))
+            })?;
+        }
+        let prefetch = has_state && planner.capabilities.exclusive;
+        let records = if prefetch {
+            worker.transaction(&format, &[], |work| Ok(state::records(work.session)?))?
+        } else {
+            HashMap::new()
+        };
+        drop(worker);
+        (self.has_state, self.prefetched) = (has_state, Mutex::new(records));
+        Ok(())
+    }
+
+    pub(crate) fn clock(&self) -> Timestamp {
+        self.options.now.unwrap_or_else(Timestamp::now)
+    }
+
+    pub(crate) fn take_prefetched(&self, table: &TableName) -> Option<Record> {
+        let table = table.folded(self.planner.spelling.dialect());
+        self.prefetched.lock().unwrap_or_else(PoisonError::into_inner).remove(&table)
+    }
+
+    /// Refreshes the `selected` models, `jobs` at a time. With read access, only works out how.
+    pub fn run(
+        &mut self,
+        graph: &Graph,
+        selected: &[usize],
+        request: &Request,
+        jobs: usize,
+    ) -> Result<Vec<Report>, Diagnostic> {
+        self.prepare()?;
+        let views = execute::views_of(graph, self.planner.spelling.dialect());
+        let reports = scheduler::run(self, graph, selected, jobs, &|worker, index, upstream_changes| {
+            let (model, assertions) = (&graph.models()[index], graph.own_assertions(index).collect());
+            execute::refresh(worker, &Job { model, assertions, views: &views, request, upstream_changes })
+        });
+        self.expire_kept();
+        Ok(reports)
+    }
+
+    pub fn upsert(&mut self, upsert: &Upsert, reading: &ReadOptions) -> Result<Report, Diagnostic> {
+        self.prepare_if_allowed()?;
+        Ok(execute::upsert(&mut Worker::new(self), upsert, reading))
+    }
+
+    /// An upsert needs no state, so a user who may write one table and nothing else can still run it.
+    fn prepare_if_allowed(&mut self) -> Result<(), Diagnostic> {
+        match self.prepare() {
+            Err(failure) if failure.kind != ErrorKind::Permission => Err(failure.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn restore(&mut self, graph: &Graph, model: usize) -> Result<Report, Diagnostic> {
+        self.prepare()?;
+        let views = execute::views_of(graph, self.planner.spelling.dialect());
+        let (model, request) = (&graph.models()[model], &Request::default());
+        let job = Job { model, assertions: Vec::new(), views: &views, request, upstream_changes: false };
+        Ok(execute::restore(&mut Worker::new(self), &job))
+    }
+
+    pub fn status(&mut self, graph: &Graph, selected: &[usize], runs: usize) -> Result<Vec<crate::Status>, Diagnostic> {
+        self.prepare()?;
+        let models =
+            selected.iter().map(|&index| &graph.models()[index]).filter(|model| model.kind != Kind::Declaration);
+        let models: Vec<_> = models.collect();
+        let read = |work: &mut execute::Work| crate::status::read(work, &models, runs);
+        Ok(Worker::new(self).transaction(&state::own_table("runs"), &[], read)?)
+    }
+
+    /// Runs a user's statements as they are, giving `sink` each result. Calls of `upsert` are reported.
+    pub fn query(&mut self, sql: &Sql, sink: &mut dyn RowSink) -> Result<Vec<Report>, Diagnostic> {
+        if execute::calls_upsert(sql, self.planner.spelling.dialect()) {
+            self.prepare_if_allowed()?;
+        }
+        Ok(execute::query(&mut Worker::new(self), sql, sink)?)
+    }
+
+    fn expire_kept(&self) {
+        if self.options.access != Access::Write || self.options.cancellation.is_cancelled() {
+            return;
+        }
+        let mut worker = Worker::new(self);
+        let list = |work: &mut execute::Work| Ok(Kept::expired(work.session, &self.planner, self.options.now)?);
+        for kept in worker.transaction(&state::own_table("kept"), &[], list).unwrap_or_default() {
+            let discarded = worker.transaction(&kept.table, std::slice::from_ref(&kept.table), |work| {
+                // A restore may have taken the copy, and its tombstones, while we waited.
+                let listed = Kept::of(work.session, &self.planner, &kept.table)?.iter().any(|it| it.copy == kept.copy);
+                let tombstones = self.planner.drop_tombstones(kept.state.as_ref()).filter(|_| listed);
+                work.run(self.planner.discard(&kept).into_iter().chain(tombstones))
+            });
+            let notice = match discarded {
+                Ok(()) => format!("dropped the expired copy of {} from {}", kept.table, kept.kept_at.strftime("%F")),
+                Err(failure) => format!("cannot drop the expired copy {}: {}", kept.copy, failure.diagnostic.message),
+            };
+            (self.options.observer)(Event::Notice(&notice));
+        }
+    }
+}
+
+impl Options<'_> {
+    /// Says once that `what` is being waited for, and gives up on cancellation.
+    pub(crate) fn waiting<'b>(&'b self, what: &'b str) -> impl Fn() -> bool + 'b {
+        let said = Cell::new(false);
+        move || {
+            if !said.replace(true) {
+                (self.observer)(Event::Waiting(what));
+            }
+            !self.cancellation.is_cancelled()
+        }
+    }
+}
