@@ -39,7 +39,7 @@ pub(super) fn inspect(session: &mut DuckDbSession, table: &TableName) -> Result<
         indexes: Vec::new(),
         hides_rows: false,
     };
-    let described = match session.attempt(&format!("DESCRIBE {name}")) {
+    let described = match session.attempt(&format!("FROM pragma_show({})", SQL.literal(&name))) {
         Ok(rows) => rows,
         Err(error) if error.kind == ErrorKind::Cancelled => return Err(error),
         // Either nothing has the name, or a view does whose tables or files are gone.

@@ -49,7 +49,7 @@ impl WindowRun {
         let newest = newest.first().and_then(|row| periods.instant(row));
         let key = periods.key.name.clone();
         if request.from.is_none() && request.to.is_none() {
-            return Ok(Self { key, range: periods.from_newest(newest), next_clock: Some(now) });
+            return Ok(Self { key, range: periods.back_from(newest), next_clock: Some(now) });
         }
         // A backfill may write later periods than any stored. The next run must still start before the gap.
         Ok(Self {

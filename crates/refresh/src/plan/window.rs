@@ -88,9 +88,15 @@ impl Periods {
     }
 
     /// From `offset` periods before the one that holds `newest`. Everything, if there is no such time.
-    pub(crate) fn from_newest(&self, newest: Option<Timestamp>) -> Range {
-        let start = newest.and_then(|newest| self.floor(&self.as_key(newest)?));
-        self.range(start.and_then(|start| self.step(&start, -i64::from(self.offset))), None)
+    pub(crate) fn back_from(&self, newest: Option<Timestamp>) -> Range {
+        let back = |newest: Timestamp| {
+            let by_calendar = self.step(&self.floor(&self.as_key(newest)?)?, -i64::from(self.offset))?;
+            // An hour that the wall clock skipped is no period, so short periods are counted in real time too.
+            let real = unit(self.grain).and_then(|_| newest.checked_sub(self.span(i64::from(self.offset))?).ok());
+            let by_stopwatch = real.and_then(|real| self.floor(&self.as_key(real)?));
+            by_stopwatch.into_iter().chain([by_calendar]).min()
+        };
+        self.range(newest.and_then(back), None)
     }
 
     /// The whole periods that `from` to `to` touches.
@@ -130,7 +136,7 @@ impl Periods {
         first.to_zoned_datetime(time.time_zone().clone()).ok()
     }
 
-    fn step(&self, start: &ZonedDateTime, periods: i64) -> Option<ZonedDateTime> {
+    fn span(&self, periods: i64) -> Option<Span> {
         let span = match self.grain {
             Grain::Second => Span::new().try_seconds(periods),
             Grain::Minute => Span::new().try_minutes(periods),
@@ -141,7 +147,11 @@ impl Periods {
             Grain::Quarter => Span::new().try_months(periods * 3),
             Grain::Year => Span::new().try_years(periods),
         };
-        self.floor(&start.checked_add(span.ok()?).ok()?)
+        span.ok()
+    }
+
+    fn step(&self, start: &ZonedDateTime, periods: i64) -> Option<ZonedDateTime> {
+        self.floor(&start.checked_add(self.span(periods)?).ok()?)
     }
 }
 

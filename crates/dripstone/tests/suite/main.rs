@@ -1,0 +1,58 @@
+//! One suite for every engine, run against the built binary and real databases.
+
+mod cases;
+mod faults;
+mod oracle;
+mod process;
+mod sandbox;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::sandbox::{Engine, Sandbox};
+
+type Test = fn(&Sandbox);
+
+const BOTH: &[Engine] = &[Engine::DuckDb, Engine::Postgres];
+const DUCKDB: &[Engine] = &[Engine::DuckDb];
+const POSTGRES: &[Engine] = &[Engine::Postgres];
+
+macro_rules! tests {
+    ($($engines:ident $test:path),+ $(,)?) => { [$((stringify!($test), $engines, $test as Test)),+] };
+}
+
+fn trial(engine: Engine, name: &str, test: impl FnOnce(&Sandbox) + Send + 'static) -> Trial {
+    Trial::test(format!("{}::{name}", engine.name()), move || {
+        test(&Sandbox::new(engine));
+        Ok(())
+    })
+}
+
+fn main() {
+    let tests = tests![
+        BOTH faults::kills_lose_and_repeat_nothing,
+        BOTH faults::overlapping_runs_take_turns,
+        POSTGRES faults::a_connection_cut_at_commit_repeats_nothing,
+        POSTGRES faults::a_deadlock_is_retried,
+        POSTGRES faults::readers_never_see_an_empty_table,
+        BOTH oracle::merges_match_the_oracle,
+        BOTH oracle::windows_match_a_rebuild,
+        BOTH process::ctrl_c_rolls_back,
+        BOTH process::waiting_has_a_time_limit,
+        POSTGRES process::a_wrong_password_is_not_printed,
+        POSTGRES process::an_upsert_needs_only_its_table,
+        DUCKDB process::the_example_runs,
+        DUCKDB process::reading_creates_and_changes_nothing,
+        DUCKDB process::storage_formats_stay_as_they_are,
+    ];
+    let mut trials = Vec::new();
+    for (name, engines, test) in tests {
+        trials.extend(engines.iter().map(|&engine| trial(engine, name, test)));
+    }
+    for case in cases::all() {
+        for &engine in BOTH.iter().filter(|&&engine| case.applies_to(engine)) {
+            let case = case.clone();
+            trials.push(trial(engine, &case.name.clone(), move |sandbox| case.run(sandbox)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
