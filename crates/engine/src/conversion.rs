@@ -51,6 +51,8 @@ pub fn misfit(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataTy
         Family::Text(_) => text_fits(spelling, value, &converted, to),
         // Numbers that differ only in trailing zeros are the same number.
         Family::Decimal(_) => format!("{back} = {value}"),
+        // The spacing of a document is not part of its value.
+        Family::Json if to.family == Family::Json => "TRUE".to_owned(),
         _ => format!("{} = {}", spelling.exact(&back, from), spelling.exact(value, from)),
     };
     Some(format!("{value} IS NOT NULL AND ({converted} IS NOT NULL AND {fits}) IS NOT TRUE"))
@@ -86,8 +88,18 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
             let bare = |text: &str| format!("translate({text}, ' \"''', '')");
             format!("{} = {}", bare(&as_text), bare(text))
         }
+        Family::Other { comparable: true } => without_limit(&to.sql)
+            .map_or_else(|| "TRUE".to_owned(), |whole| format!("{converted} = {}", spelling.try_cast(text, &whole))),
         Family::Null | Family::Boolean | Family::Json | Family::Other { .. } => "TRUE".to_owned(),
     }
+}
+
+/// For a type that rounds or cuts to a stated size, such as `time(0)`, the one that does not.
+fn without_limit(sql: &str) -> Option<String> {
+    let (name, rest) = sql.split_once('(')?;
+    let (limit, after) = rest.split_once(')')?;
+    let name = if name == "bit" { "bit varying" } else { name };
+    limit.split(',').all(|number| number.parse::<i32>().is_ok()).then(|| format!("{name}{after}"))
 }
 
 /// A type of the stored column's family that is meant to hold both its values and the batch's.
