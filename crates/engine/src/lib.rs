@@ -4,6 +4,7 @@ mod catalog;
 pub mod conversion;
 mod duckdb;
 mod error;
+mod postgres;
 mod spelling;
 mod types;
 
@@ -45,7 +46,8 @@ pub type Waiting<'a> = &'a dyn Fn() -> bool;
 pub fn open(target: &Target, options: &OpenOptions, waiting: Waiting) -> Result<Box<dyn Engine>> {
     match target {
         Target::DuckDb(path) => Ok(Box::new(duckdb::DuckDb::open(path, options, waiting)?)),
-        Target::Postgres(_) | Target::BigQuery(_) | Target::Trino(_) => {
+        Target::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, options)?)),
+        Target::BigQuery(_) | Target::Trino(_) => {
             Err(Error::other(format!("this version can compile for {} but not connect to it", target.dialect())))
         }
     }

@@ -1,0 +1,26 @@
+SELECT relkind, current_setting('dripstone.is_empty'), row_security_active(c.oid),
+  (
+    SELECT json_agg(json_build_array(attname, spelling, shape, CASE
+      WHEN attgenerated <> '' THEN 'always'
+      WHEN attidentity = 'a' THEN 'identity'
+      WHEN attidentity = 'd' OR atthasdef THEN 'default'
+    END) ORDER BY attnum)
+    FROM classified JOIN pg_attribute ON attrelid = c.oid AND attnum = number
+  ),
+  (
+    -- A B-tree finds rows by its leading columns, up to the first that it orders in a way of its own.
+    SELECT json_agg(json_build_array(i.relname, ARRAY(
+      SELECT attname FROM (
+        SELECT place, attname, bool_and(attname IS NOT NULL AND opcdefault AND attcollation = indcollation[place])
+          OVER (ORDER BY place) AS is_plain
+        FROM generate_series(0, indnkeyatts - 1) place
+        JOIN pg_opclass o ON o.oid = indclass[place]
+        LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = indkey[place]
+      ) keys
+      WHERE is_plain AND indisvalid AND indpred IS NULL AND i.relam = (SELECT oid FROM pg_am WHERE amname = 'btree')
+      ORDER BY place
+    )) ORDER BY i.relname)
+    FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid
+  )
+FROM pg_class c
+WHERE c.oid = (current_setting('dripstone.relations')::oid[])[1] AND relkind IN ('r', 'p', 'f', 'v', 'm')

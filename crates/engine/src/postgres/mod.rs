@@ -1,0 +1,80 @@
+//! PostgreSQL 15 and later. Nothing outlives a transaction on the server, so a transaction pooler may stand between.
+
+mod catalog;
+mod connection;
+mod import;
+mod layout;
+mod session;
+mod spelling;
+mod transaction;
+mod types;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use dripstone_model::Dialect;
+
+use self::connection::{Config, Connection, Connector};
+use self::session::PostgresSession;
+use self::spelling::PostgresSpelling;
+use self::types::KnownTypes;
+use crate::{Capabilities, Engine, Error, ErrorKind, OpenOptions, Result, Row, Session, Spelling};
+
+const SQL: Dialect = Dialect::Postgres;
+
+pub(crate) struct Postgres {
+    shared: Arc<Shared>,
+    /// The connection that `open` made, until a session takes it.
+    spare: Mutex<Option<Connection>>,
+}
+
+/// What all sessions of one engine have in common.
+struct Shared {
+    connector: Connector,
+    options: OpenOptions,
+    /// A statement that applies Dripstone's settings until the transaction ends.
+    settings: String,
+    types: KnownTypes,
+}
+
+impl Postgres {
+    pub(crate) fn open(url: &str, options: &OpenOptions) -> Result<Self> {
+        let connector = Connector::new(Config::new(url, &|name| std::env::var(name).ok())?, &options.time_zone)?;
+        // A server that was never reached is more likely misnamed than restarting.
+        let lasting = |error: Error| if error.may_retry() { Error { kind: ErrorKind::Other, ..error } } else { error };
+        let mut connection = connector.connect().map_err(lasting)?;
+        let settings = transaction::settings(&mut connection, options).map_err(lasting)?;
+        let shared = Shared { connector, options: options.clone(), settings, types: KnownTypes::default() };
+        Ok(Self { shared: Arc::new(shared), spare: Mutex::new(Some(connection)) })
+    }
+}
+
+impl Engine for Postgres {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            exclusive: false,
+            replaces_tables: false,
+            alters_under_indexes: true,
+            prunes_joins: false,
+            layouts: true,
+            materialized_views: true,
+        }
+    }
+
+    fn spelling(&self) -> &'static dyn Spelling {
+        &PostgresSpelling
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session>> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let connection = spare.map_or_else(|| self.shared.connector.connect(), Ok)?;
+        Ok(Box::new(PostgresSession::new(Arc::clone(&self.shared), connection)))
+    }
+}
+
+fn text(row: &Row, index: usize) -> &str {
+    row[index].as_deref().unwrap_or_default()
+}
+
+fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    names.into_iter().map(|name| SQL.identifier(name)).collect::<Vec<_>>().join(", ")
+}
