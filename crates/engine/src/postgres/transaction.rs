@@ -45,18 +45,12 @@ pub(super) fn settings(connection: &mut Connection, options: &OpenOptions) -> Re
         ("tcp_keepalives_count", "6"),
     ];
     let client_check = ("client_connection_check_interval", "1s");
-    let mut is_untuned = false;
-    let subject = "SELECT source = 'default' FROM pg_catalog.pg_settings WHERE name = 'work_mem'";
-    let probe = Exchange { before: &[], subject, after: &[&set_locally(&[client_check])] };
-    let mut note = |row: &[Option<&str>]| is_untuned = row[0] == Some("true");
-    match connection.run(&probe, Handling::Rows(&mut note), &Canceller::default()) {
+    let probe = Exchange { before: &[], subject: &set_locally(&[client_check]), after: &[] };
+    match connection.run(&probe, Handling::Rows(&mut |_| {}), &Canceller::default()) {
         Ok(_) => settings.push(client_check),
         Err(failure) if failure.ends_connection() => return Err(failure.into_error(None)),
         // Servers on Windows cannot make that check.
         Err(_) => {}
-    }
-    if is_untuned {
-        settings.push(("work_mem", "32MB"));
     }
     Ok(set_locally(&settings))
 }
