@@ -5,6 +5,7 @@ pub mod conversion;
 mod duckdb;
 mod error;
 mod postgres;
+pub mod files;
 mod spelling;
 mod types;
 

@@ -1,0 +1,163 @@
+//! Finds a CSV file's delimiter and header. DuckDB's sniffer is trusted with the delimiter only: to make a ragged
+//! file regular, it would skip good rows or read each line as one cell.
+
+use dripstone_model::{Diagnostic, Location};
+
+use super::look::{File, Look};
+use super::{ReadOptions, Result, SQL, column_named, join};
+use crate::Column;
+
+/// How far down the header may be, unless `--skip` is given.
+const HEAD_ROWS: usize = 100;
+
+#[derive(Debug)]
+pub(super) struct Header {
+    pub delimiter: String,
+    /// Trimmed, and empty where a column has none.
+    pub names: Vec<String>,
+    /// The columns that hold something in the first rows.
+    pub in_use: Vec<bool>,
+    pub location: Location,
+    /// The rows down to and including the header, as `read_csv` counts them.
+    pub skip: usize,
+    pub last_line: usize,
+}
+
+struct Record {
+    cells: Vec<String>,
+    line: usize,
+    /// The line breaks inside its cells.
+    breaks: usize,
+}
+
+impl Record {
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
+    }
+
+    fn is_title(&self) -> bool {
+        self.cells.iter().skip(1).all(|cell| cell.trim().is_empty())
+    }
+
+    fn figure(&self) -> Option<&str> {
+        let is_figure = |cell: &&str| {
+            cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().all(|c| "0123456789+-.,/: ".contains(c))
+        };
+        self.filled().find(is_figure)
+    }
+}
+
+pub(super) fn find(
+    look: &mut Look,
+    file: &File,
+    usual_delimiter: &str,
+    options: &ReadOptions,
+    destination: Option<&[Column]>,
+) -> Result<Header> {
+    let skip = options.skip.unwrap_or(0) as usize;
+    let lines = look.rows(&format!("SELECT line FROM ({}) LIMIT {HEAD_ROWS} OFFSET {skip}", file.lines()))?;
+    let lines: Vec<_> = lines.into_iter().flatten().map(Option::unwrap_or_default).collect();
+    let mut delimiter = match options.delimiter.as_deref() {
+        Some("\\t" | "tab") => "\t".to_owned(),
+        Some(given) if given.chars().count() == 1 && !given.contains(['"', '\n', '\r']) => given.to_owned(),
+        Some(given) => return Err(Diagnostic::new(format!("--delimiter is one character or `tab`, not `{given}`"))),
+        None => sniff_delimiter(look, file, skip).unwrap_or_else(|| usual_delimiter.to_owned()),
+    };
+    let records = records(look, file, &delimiter, skip, &lines)?;
+    let Some(first) = records.iter().position(|record| record.filled().next().is_some()) else {
+        return Err(Diagnostic::new(format!("`{}` has no header: it is empty", file.shown)));
+    };
+    let named = destination.and_then(|columns| naming(&records, columns));
+    let index = match options.skip {
+        Some(_) => first,
+        None => named.or_else(|| records.iter().position(|record| !record.is_title())).unwrap_or(first),
+    };
+    let (above, header, below) = (&records[..index], &records[index], &records[index + 1..]);
+    let location = file.place(header.line, lines.get(header.line - skip - 1).map_or("", String::as_str));
+    if options.skip.is_none() && named.is_none() {
+        check_guess(above, header, below).map_err(|doubt| doubt.at(location.clone()))?;
+    }
+    if header.cells.len() == 1 && options.delimiter.is_none() {
+        delimiter = usual_delimiter.to_owned();
+    }
+    let in_use = |at: usize| below.iter().any(|row| row.cells.get(at).is_some_and(|cell| !cell.trim().is_empty()));
+    Ok(Header {
+        delimiter,
+        names: header.cells.iter().map(|name| name.trim().to_owned()).collect(),
+        in_use: (0..header.cells.len()).map(in_use).collect(),
+        location,
+        skip: header.line - above.iter().map(|record| record.breaks).sum::<usize>(),
+        last_line: header.line + header.breaks,
+    })
+}
+
+/// `None` for a single column.
+fn sniff_delimiter(look: &mut Look, file: &File, skip: usize) -> Option<String> {
+    // An unclosed quote makes the first attempt see one column.
+    ["\"", ""].iter().find_map(|quote| {
+        let sniffed = look.value(&format!(
+            "SELECT Delimiter FROM sniff_csv({}, {}, skip = {skip}, quote = '{quote}', escape = '{quote}', \
+             null_padding = true, strict_mode = false, parallel = false, all_varchar = true, sample_size = 2048) \
+             WHERE len(Columns) > 1",
+            file.literal(),
+            file.decoding()
+        ));
+        sniffed.ok()?
+    })
+}
+
+/// The first rows, whatever their lengths.
+fn records(look: &mut Look, file: &File, delimiter: &str, skip: usize, lines: &[String]) -> Result<Vec<Record>> {
+    // With room for a row that runs over two lines.
+    let width = 2 * lines.iter().map(|line| line.matches(delimiter).count() + 1).max().unwrap_or(1);
+    let rows = look.rows(&format!(
+        "FROM read_csv({}, {}, delim = {}, quote = '\"', escape = '\"', skip = {skip}, columns = {}, \
+         auto_detect = false, header = false, null_padding = true, nullstr = chr(1), strict_mode = false, \
+         parallel = false, hive_partitioning = false) LIMIT {HEAD_ROWS}",
+        file.literal(),
+        file.decoding(),
+        SQL.literal(delimiter),
+        text_columns(width)
+    ))?;
+    let mut passed = 0;
+    let record = |row: crate::Row| {
+        let cells: Vec<_> = row.into_iter().flatten().collect();
+        let start = passed + lines.iter().skip(passed).take_while(|line| line.is_empty()).count();
+        let breaks = cells.iter().map(|cell| cell.replace("\r\n", "\n").matches(['\n', '\r']).count()).sum();
+        passed = start + breaks + 1;
+        Record { cells, line: skip + start + 1, breaks }
+    };
+    Ok(rows.into_iter().map(record).collect())
+}
+
+/// The `columns` argument of `read_csv`, naming each by its position.
+pub(super) fn text_columns(width: usize) -> String {
+    format!("{{{}}}", join((0..width).map(|position| format!("p{position}: 'VARCHAR'")), ", "))
+}
+
+/// The first row that names the most of `columns`, unless a row as full as it comes earlier.
+fn naming(records: &[Record], columns: &[Column]) -> Option<usize> {
+    let known = |record: &Record| record.filled().filter(|name| column_named(columns, name).is_some()).count();
+    let most = records.iter().map(known).max().filter(|most| *most > 0)?;
+    let index = records.iter().position(|record| known(record) == most)?;
+    let width = records[index].filled().count();
+    records[..index].iter().all(|record| record.filled().count() < width).then_some(index)
+}
+
+/// Refuses a header that may as well be data.
+fn check_guess(above: &[Record], header: &Record, below: &[Record]) -> Result<()> {
+    let settle = format!("if this line is the header, add --skip {}", header.line - 1);
+    let may_be_one_column = above.last().is_some_and(|title| {
+        title.cells.len() == 1 && title.filled().next().is_some() && title.line + title.breaks + 1 == header.line
+    });
+    let doubt = match header.figure() {
+        Some(figure) => Diagnostic::new(format!("this line should be the header, but `{figure}` looks like a value"))
+            .hint(settle)
+            .hint("if the header is further down, --skip says how many lines are above it; if there is none, add one"),
+        None if may_be_one_column && below.iter().all(|record| record.figure().is_none()) => {
+            Diagnostic::new("this line may be a header under a title, or a value in a file of one column").hint(settle)
+        }
+        None => return Ok(()),
+    };
+    Err(if may_be_one_column { doubt.hint("if the file has one column, add --delimiter tab") } else { doubt })
+}

@@ -1,0 +1,273 @@
+//! Turns a CSV, Parquet or JSON file or glob into one query for the embedded DuckDB.
+
+mod csv;
+mod header;
+mod json;
+mod look;
+mod notation;
+mod survey;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use dripstone_model::{Diagnostic, Dialect, Location};
+
+use self::look::{File, Look, escape_glob};
+use crate::Column;
+
+const SQL: Dialect = Dialect::DuckDb;
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// What the user says about the files, each under the flag of the same name.
+#[derive(Debug, Clone, Default)]
+pub struct ReadOptions {
+    pub delimiter: Option<String>,
+    pub skip: Option<u32>,
+    pub encoding: Option<String>,
+    pub date_format: Option<String>,
+    pub decimal_separator: Option<String>,
+    pub thousands_separator: Option<String>,
+    pub null: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Csv { usual_delimiter: &'static str },
+    Json,
+    Parquet,
+}
+
+#[derive(Debug, Clone)]
+pub struct Files {
+    source: String,
+    base: PathBuf,
+    format: Format,
+    compression: &'static str,
+    options: ReadOptions,
+    /// Left by `query`, so that an error can be traced back to its line.
+    last_read: Arc<Mutex<Option<Read>>>,
+}
+
+#[derive(Debug)]
+struct Read {
+    cells: Cells,
+    /// The expression that gives each field in the query.
+    outputs: Vec<String>,
+    time_zone: String,
+}
+
+/// The files' values as they are written.
+#[derive(Debug)]
+struct Cells {
+    /// Has one text column for each field, named by [`cell`].
+    query: String,
+    fields: Vec<Field>,
+    origin: Origin,
+}
+
+#[derive(Debug)]
+struct Field {
+    name: String,
+    content: Content,
+}
+
+/// What the format itself says about a field's values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Untyped,
+    Strings,
+    Numbers,
+    Booleans,
+    Nested,
+    Mixed,
+}
+
+#[derive(Debug)]
+enum Origin {
+    Csv(Vec<csv::Sheet>),
+    Json(Vec<File>),
+}
+
+fn cell(field: usize) -> String {
+    format!("c{field}")
+}
+
+fn same_name(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
+}
+
+fn column_named<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+    let exact = columns.iter().find(|column| column.name == name);
+    exact.or_else(|| columns.iter().find(|column| same_name(&column.name, name)))
+}
+
+impl Cells {
+    /// The place of a value of `field` that is written as `value`.
+    fn locate(&self, look: &mut Look, field: usize, value: &str) -> Option<Location> {
+        match &self.origin {
+            Origin::Csv(sheets) => sheets.iter().find_map(|sheet| sheet.locate(look, &self.fields[field].name, value)),
+            Origin::Json(files) => {
+                files.iter().find_map(|file| json::locate(look, file, &self.fields[field].name, value))
+            }
+        }
+    }
+}
+
+impl Files {
+    /// `None` for a table's name or a query. A relative path starts at `base`.
+    pub fn recognize(source: &str, base: &Path, options: ReadOptions) -> Option<Files> {
+        let lower = source.to_lowercase();
+        let (name, compression) = match lower.rsplit_once('.')? {
+            (name, "gz") => (name, "gzip"),
+            (name, "zst") => (name, "zstd"),
+            _ => (lower.as_str(), "none"),
+        };
+        let format = match name.rsplit_once('.')?.1 {
+            "csv" => Format::Csv { usual_delimiter: "," },
+            "tsv" => Format::Csv { usual_delimiter: "\t" },
+            "json" | "jsonl" | "ndjson" => Format::Json,
+            "parquet" => Format::Parquet,
+            _ => return None,
+        };
+        let starts_a_query = matches!(lower.split_whitespace().next(), Some("select" | "with" | "from"));
+        if starts_a_query && !base.join(source).exists() {
+            return None;
+        }
+        Some(Files {
+            source: source.into(),
+            base: base.into(),
+            format,
+            compression,
+            options,
+            last_read: Arc::default(),
+        })
+    }
+
+    /// For an existing destination, CSV and JSON values come as text, with plain numbers and year-first dates.
+    /// For a missing one they come in types that lose nothing in any row.
+    pub fn query(
+        &self,
+        destination: Option<&[Column]>,
+        time_zone: &str,
+        cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Result<String> {
+        self.refuse_idle_options()?;
+        look::with(time_zone, cancelled, |look| {
+            let files = self.list(look)?;
+            let cells = match self.format {
+                Format::Csv { usual_delimiter } => {
+                    csv::cells(look, files, usual_delimiter, &self.options, destination)?
+                }
+                Format::Json => json::cells(look, files, &self.options, destination)?,
+                Format::Parquet => {
+                    // Without `union_by_name`, every file's values would be rounded to the first file's types.
+                    let paths = look::path_list(&files);
+                    return Ok(format!(
+                        "SELECT * FROM read_parquet({paths}, union_by_name = true, hive_partitioning = false)"
+                    ));
+                }
+            };
+            let outputs = survey::outputs(look, &cells, &self.options, destination)?;
+            let named = |(output, field): (&String, &Field)| format!("{output} AS {}", SQL.identifier(&field.name));
+            let list = join(outputs.iter().zip(&cells.fields).map(named), ", ");
+            let query = format!("SELECT {list} FROM ({})", cells.query);
+            let read = Read { cells, outputs, time_zone: time_zone.into() };
+            *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) = Some(read);
+            Ok(query)
+        })
+    }
+
+    /// Adds the file, the line and the option that would help to an error about a `value` that the query gave.
+    pub fn explain(&self, column: &str, value: &str, error: Diagnostic) -> Diagnostic {
+        let location = self.trace(|look, read| {
+            let field = read.cells.fields.iter().position(|field| same_name(&field.name, column))?;
+            let (output, rows) = (&read.outputs[field], &read.cells.query);
+            let written =
+                format!("SELECT {} FROM ({rows}) WHERE {output} = {} LIMIT 1", cell(field), SQL.literal(value));
+            let written = look.value(&written).ok()??;
+            read.cells.locate(look, field, &written)
+        });
+        match notation::advice(value).filter(|_| self.format != Format::Parquet) {
+            Some(advice) => error.at(location).hint(advice),
+            None => error.at(location),
+        }
+    }
+
+    /// Rewords an error of the query itself, if a malformed row further down than `query` looked is the cause.
+    pub fn explain_failure(&self, error: Diagnostic) -> Diagnostic {
+        let fault = self.trace(|look, read| match &read.cells.origin {
+            Origin::Csv(sheets) => csv::fault_behind(look, sheets, &error),
+            Origin::Json(_) => None,
+        });
+        fault.unwrap_or(error)
+    }
+
+    fn trace<T>(&self, search: impl FnOnce(&mut Look, &Read) -> Option<T>) -> Option<T> {
+        let read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = read.as_ref()?;
+        look::with(&read.time_zone, &|| false, |look| Ok(search(look, read))).ok()?
+    }
+
+    fn refuse_idle_options(&self) -> Result<()> {
+        let options = &self.options;
+        let (not_csv, parquet) = (!matches!(self.format, Format::Csv { .. }), self.format == Format::Parquet);
+        let idle = [
+            ("--delimiter", not_csv && options.delimiter.is_some()),
+            ("--skip", not_csv && options.skip.is_some()),
+            ("--encoding", not_csv && options.encoding.is_some()),
+            ("--date-format", parquet && options.date_format.is_some()),
+            ("--decimal-separator", parquet && options.decimal_separator.is_some()),
+            ("--thousands-separator", parquet && options.thousands_separator.is_some()),
+            ("--null", parquet && !options.null.is_empty()),
+        ];
+        match idle.iter().find(|(_, idle)| *idle) {
+            Some((flag, _)) => Err(Diagnostic::new(format!("{flag} does not apply to a file like `{}`", self.source))),
+            None => Ok(()),
+        }
+    }
+
+    fn list(&self, look: &mut Look) -> Result<Vec<File>> {
+        let encoding = look::encoding(self.options.encoding.as_deref())?;
+        let file = |path: PathBuf, shown: String| File { path, shown, compression: self.compression, encoding };
+        let exact = self.base.join(&self.source);
+        if exact.is_file() {
+            return Ok(vec![file(exact, self.source.clone())]);
+        }
+        if exact.is_dir() {
+            let pattern = format!("{}/*{}", self.source, &self.source[self.source.rfind('.').unwrap_or(0)..]);
+            return Err(Diagnostic::new(format!("`{}` is a folder", self.source))
+                .hint(format!("name its files with a pattern such as `{pattern}`")));
+        }
+        if !self.source.contains(['*', '?', '[']) {
+            let beside = exact.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+            let beside: Vec<_> = beside.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            let name = exact.file_name().unwrap_or_default().to_string_lossy();
+            let missing = Diagnostic::new(format!("there is no file `{}`", self.source));
+            return Err(missing.suggest(&name, beside.iter().map(String::as_str)));
+        }
+        let pattern = Path::new(&escape_glob(&self.base)).join(&self.source);
+        let found = look.rows(&format!("FROM glob({}) ORDER BY 1", SQL.literal(&pattern.to_string_lossy())))?;
+        if found.is_empty() {
+            return Err(Diagnostic::new(format!("no file matches `{}`", self.source)));
+        }
+        let as_typed = |path: &Path| match path.strip_prefix(&self.base) {
+            Ok(relative) if Path::new(&self.source).is_relative() => relative.display().to_string(),
+            _ => path.display().to_string(),
+        };
+        Ok(found.iter().flatten().flatten().map(|path| file(path.into(), as_typed(Path::new(path)))).collect())
+    }
+}
+
+fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(separator)
+}
+
+/// NULL where the text is one of the user's markers for a missing value.
+fn unless_marked(text: &str, markers: &[String]) -> String {
+    if markers.is_empty() {
+        return text.to_owned();
+    }
+    let markers = join(markers.iter().map(|marker| SQL.literal(marker.trim())), ", ");
+    format!("CASE WHEN trim({text}) NOT IN ({markers}) THEN {text} END")
+}
