@@ -49,6 +49,16 @@ pub trait Spelling: Send + Sync {
         Vec::new()
     }
 
+    /// Switches row security on if it is off.
+    fn enable_row_security(&self, _table: &TableName) -> Option<String> {
+        None
+    }
+
+    /// Takes back whatever others were granted on a new table by default.
+    fn make_private(&self, _table: &TableName) -> Option<String> {
+        None
+    }
+
     /// What stands between an insert's columns and its query when it gives values to an identity column.
     fn overriding_identity(&self) -> &'static str {
         ""

@@ -11,6 +11,8 @@ pub struct Layout {
     pub partitioning: Option<Partitioning>,
     /// A materialized view is created without rows.
     pub no_data: bool,
+    /// Row security is switched on, and never off again.
+    pub row_security: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

@@ -90,3 +90,13 @@ pub(super) fn alter_storage(table: &TableName, layout: &Layout) -> String {
     );
     format!("DO {}", SQL.literal(&block))
 }
+
+/// Runs a statement, given as the arguments of `format`, for each `item` of a query about the table `target`.
+pub(super) fn for_each(table: &TableName, query: &str, statement: &str) -> String {
+    let target = SQL.literal(&SQL.table(table));
+    let block = format!(
+        "DECLARE target regclass := {target}; item record;\n\
+         BEGIN FOR item IN {query} LOOP EXECUTE format({statement}); END LOOP; END"
+    );
+    format!("DO {}", SQL.literal(&block))
+}

@@ -69,6 +69,22 @@ impl Spelling for PostgresSpelling {
         vec![layout::alter_storage(table, layout)]
     }
 
+    fn enable_row_security(&self, table: &TableName) -> Option<String> {
+        Some(layout::for_each(
+            table,
+            "SELECT FROM pg_class WHERE oid = target AND NOT relrowsecurity",
+            "'ALTER TABLE %s ENABLE ROW LEVEL SECURITY', target",
+        ))
+    }
+
+    fn make_private(&self, table: &TableName) -> Option<String> {
+        Some(layout::for_each(
+            table,
+            "SELECT DISTINCT grantee FROM pg_class, aclexplode(relacl) WHERE oid = target AND grantee <> relowner",
+            "'REVOKE ALL ON %s FROM %s', target, coalesce(nullif(item.grantee, 0)::regrole::text, 'PUBLIC')",
+        ))
+    }
+
     fn overriding_identity(&self) -> &'static str {
         "OVERRIDING SYSTEM VALUE"
     }

@@ -329,7 +329,7 @@ impl Compiler<'_, '_> {
         Ok(())
     }
 
-    /// Leaves the expected rows and the query under test as the action's two statements.
+    /// Leaves the expected rows and the query under test as the action's statements, the latter as printed and as run.
     fn evaluate_test(&self, test: Builder) -> Result<(), Diagnostic> {
         let subject = self.state().registry.find_subject(test.action);
         let subject = subject.inspect_err(|error| self.state().faults.push(error.clone()))?;
@@ -344,7 +344,8 @@ impl Compiler<'_, '_> {
         let actual = lists.next().flatten().or_else(|| actions[subject].queries.full.statements.first().cloned());
         let actual =
             actual.ok_or_else(|| Diagnostic::new(format!("`{}` has no query to test", actions[subject].declared)))?;
-        actions[test.action].queries.full.statements = vec![expected, actual];
+        let runnable = lists.next().flatten().unwrap_or_else(|| actual.clone());
+        actions[test.action].queries.full.statements = vec![expected, actual, runnable];
         Ok(())
     }
 }

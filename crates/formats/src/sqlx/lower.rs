@@ -78,7 +78,7 @@ pub fn unit_test(action: &Action) -> UnitTest {
         origin: action.origin.clone(),
         tags: action.config.tags.clone(),
         expected: statement(0),
-        actual: statement(1),
+        actual: statement(2),
         errors: action.errors.clone(),
     }
 }

@@ -24,9 +24,11 @@ pub fn read(config: &mut Config, fields: &mut Fields) {
     fields.nested("bigquery", |fields| config.keep(fields, &BIGQUERY_KEYS));
     fields.skip(&["preserveGovernanceControls", "mysql", "redshift", "snowflake", "sqldatawarehouse", "presto"]);
 
+    let mut row_security = false;
     fields.nested("supabase", |fields| {
         config.layout = fields.nested("postgres", layout).unwrap_or_default();
-        for key in ["enableRls", "publishToRealtime", "ownerRole", "vectors"] {
+        row_security = fields.flag("enableRls").unwrap_or(false);
+        for key in ["publishToRealtime", "ownerRole", "vectors"] {
             if fields.value(key).is_some_and(|value| value != false) {
                 let warning = Diagnostic::new(format!("`{key}` is not applied")).at(fields.locate(key));
                 config.warnings.push(warning.hint("write the statement in `post_operations`"));
@@ -37,6 +39,7 @@ pub fn read(config: &mut Config, fields: &mut Fields) {
         config.layout = fields.within("postgres", postgres.clone(), layout);
         config.given.push(("postgres", postgres));
     }
+    config.layout.row_security = row_security;
 }
 
 fn layout(fields: &mut Fields) -> Layout {
@@ -49,6 +52,7 @@ fn layout(fields: &mut Fields) -> Layout {
         tablespace: fields.text("tablespace"),
         partitioning: fields.nested("partition", partitioning),
         no_data: fields.flag("noData").unwrap_or(false),
+        row_security: false,
     }
 }
 

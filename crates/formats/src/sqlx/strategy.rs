@@ -61,7 +61,7 @@ pub fn read(config: &mut Config, fields: &mut Fields) -> Option<Incremental> {
     resolve(options, config).map_err(|(key, error)| fields.report(&key, error)).ok()
 }
 
-fn resolve(options: WriteOptions, config: &Config) -> Result<Incremental, (String, Diagnostic)> {
+fn resolve(options: WriteOptions, config: &mut Config) -> Result<Incremental, (String, Diagnostic)> {
     let refuse = |key: &str, message: &str, hint: &str| Err((key.to_owned(), Diagnostic::new(message).hint(hint)));
     match options.incremental_strategy.as_deref() {
         Some("auto") => {
@@ -80,8 +80,7 @@ fn resolve(options: WriteOptions, config: &Config) -> Result<Incremental, (Strin
         .into_iter()
         .find(|key| config.given(key).is_some_and(is_set));
     if let (Strategy::Partitions(_), Some(key)) = (&incremental.strategy, filter) {
-        let message = format!("`{key}` is not supported with `insert_overwrite`, which replaces partitions whole");
-        return refuse(key, &message, "remove it, and filter the query to the partitions that should be replaced");
+        config.unsupported = Some(format!("`{key}` with `insert_overwrite`, which replaces partitions whole,"));
     }
     Ok(incremental)
 }

@@ -9,10 +9,10 @@ use super::operation::{destinations, run_outside, run_statements};
 use super::{Job, Outcome, Work, Worker, assertion};
 use crate::plan::columns::{Pair, Rule, in_order};
 use crate::plan::decision::{Way, decide, holds_history};
+use crate::plan::quoted;
 use crate::plan::reading::{self, Origin};
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
-use crate::plan::{Step, quoted};
 use crate::state::{Record, State};
 use crate::{Action, Report};
 
@@ -270,7 +270,6 @@ pub(super) fn finish(
         None if !planner.capabilities.layouts || work.is_plan() => Vec::new(),
         None => work.session.inspect(shape.table)?.map(|relation| relation.indexes).unwrap_or_default(),
     };
-    let steps: Vec<Step> = planner.indexes(shape, lookup, &indexes, state);
-    work.run(steps)?;
+    work.run(planner.indexes(shape, lookup, &indexes, state).into_iter().chain(planner.row_security(shape)))?;
     work.run(planner.comments(shape, &model.docs, state))
 }

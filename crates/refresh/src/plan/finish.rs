@@ -95,6 +95,12 @@ impl Planner {
             .collect()
     }
 
+    /// Asked for on every run, but the engine takes its lock only if the switch is off.
+    pub(crate) fn row_security(&self, shape: &Shape) -> Option<Step> {
+        let wanted = shape.layout.row_security && shape.kind == RelationKind::Table;
+        self.spelling.enable_row_security(shape.table).filter(|_| wanted).map(Step::run)
+    }
+
     /// `is_new` says that the table was just created with them.
     pub(crate) fn storage(&self, shape: &Shape, is_new: bool, state: &mut State) -> Vec<Step> {
         let Layout { fillfactor, unlogged, tablespace, .. } = shape.layout;

@@ -121,7 +121,8 @@ function operations(table) {
 /**
  * @param {Action} test
  * @param {Action | undefined} subject Missing when its SQL is plain text.
- * @returns {string[][]} The expected rows, and the subject's query over the test's inputs.
+ * @returns {string[][]} The expected rows, and the subject's query over the test's inputs: as Dataform spells it, then
+ *   as it is run.
  */
 export function evaluateTest(test, subject) {
   current = undefined;
@@ -138,11 +139,31 @@ export function evaluateTest(test, subject) {
     if (!inputs.has(table)) {
       throw new Error(`the test has no input for \`${toReference(parts).name}\``);
     }
-    return `(${statements(inputs.get(table), context).join("")})`;
+    return `(${statements(inputs.get(table), context).join("")})\ufdd2${toReference(parts).name}\ufdd3`;
   };
   const blank = [...mutators, "self", "name", "schema", "database"].map((name) => [name, () => ""]);
   const mocked = { ...context, ...Object.fromEntries(blank), ref, resolve: ref, incrementCondition: () => "TRUE" };
   mocked.apply = (/** @type {unknown} */ value) => (typeof value === "function" ? value(mocked) : value);
   const actual = statements(subject?.contextableQuery, mocked);
-  return [statements(test.contextableQuery, context), actual];
+  return [statements(test.contextableQuery, context), actual.map(withoutNames), actual.map(withAliases)];
+}
+
+// Unicode sets these aside for a program's own use. They enclose the name of the table that an input stands for.
+const INPUT_NAME = /\ufdd2([^\ufdd3]*)\ufdd3/g;
+const NO_ALIAS =
+  /^(\s|--.*|\/\*[^]*?\*\/)*($|[,);]|(where|group|having|window|qualify|order|limit|offset|fetch|union|intersect|except|join|inner|left|right|full|cross|natural|on|using|select)\b)/i;
+
+/** @param {string} sql */
+function withoutNames(sql) {
+  return sql.replace(INPUT_NAME, "");
+}
+
+/**
+ * A table is known by its name unless it has an alias, and PostgreSQL 15 wants one for every subquery.
+ * @param {string} sql
+ */
+function withAliases(sql) {
+  return sql.replace(INPUT_NAME, (marker, name, offset) =>
+    NO_ALIAS.test(sql.slice(offset + marker.length)) ? ` AS "${name.replaceAll('"', '""')}"` : "",
+  );
 }
