@@ -129,6 +129,12 @@ pub trait Session: Send {
     /// and gives a query of this engine's that returns them. `scratch` is an unused name.
     fn import(&mut self, embedded_query: &str, scratch: &str) -> Result<String>;
 
+    /// Fills a table that this transaction created or rewrote, so that readers whose snapshot is older find rows in it
+    /// too. `None`, with nothing done, where an ordinary insert is as good or is all that the engine can do.
+    fn load_for_all(&mut self, _table: &TableName, _columns: &[Column], _source: &str) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Stops the running statement, if any, when called from another thread.
     fn interrupter(&self) -> Arc<dyn Fn() + Send + Sync>;
 }

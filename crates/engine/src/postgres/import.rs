@@ -1,14 +1,15 @@
-//! Streams the rows of a query for the embedded DuckDB into a temporary table.
+//! Rows that reach the server through `COPY`.
 
+use std::io::{Read, Seek, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use dripstone_model::Dialect;
+use dripstone_model::{Dialect, TableName};
 
-use super::SQL;
 use super::connection::{CopySink, Exchange, Handling};
 use super::session::PostgresSession;
 use super::spelling::PostgresSpelling;
+use super::{SQL, identifiers};
 use crate::duckdb::DuckDb;
 use crate::{Column, DataType, Error, ErrorKind, Family, Result, RowSink, Session, Spelling};
 
@@ -59,6 +60,49 @@ impl Import {
         let exchange = Exchange { before: &[&create], subject: &format!("COPY {table} FROM STDIN"), after: &[] };
         session.run(&exchange, Handling::CopyIn(&mut produce)).map(drop)
     }
+}
+
+/// A new or rewritten table looks empty from an older snapshot, unless its rows are frozen as they are written.
+/// Only `COPY` can do that, and only from a client, so the rows make a round trip through a file.
+pub(super) fn load_frozen(
+    session: &mut PostgresSession,
+    table: &TableName,
+    columns: &[Column],
+    source: &str,
+) -> Result<Option<u64>> {
+    let table = SQL.table(table);
+    let is_partitioned =
+        format!("SELECT 1 FROM pg_partitioned_table WHERE partrelid = {}::regclass", SQL.literal(&table));
+    if !session.query(&is_partitioned)?.is_empty() {
+        return Ok(None);
+    }
+    let failed = |error: std::io::Error| Error::other(format!("cannot hold the rows in a temporary file: {error}"));
+    let names = identifiers(&columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
+    let (mut file, mut written) = (tempfile::tempfile().map_err(failed)?, Ok(()));
+    let mut send = |chunk: &[u8]| {
+        written = file.write_all(chunk);
+        written.is_ok()
+    };
+    let interrupted = &AtomicBool::new(false);
+    let mut encoder = Encoder { columns, send: &mut send, chunk: Vec::new(), interrupted, error: None };
+    session.read(&format!("SELECT {names} FROM {source}"), &mut encoder)?;
+    encoder.flush();
+    written.and_then(|()| file.rewind()).map_err(failed)?;
+
+    let mut produce = |send: CopySink| {
+        let mut chunk = vec![0; CHUNK_BYTES];
+        loop {
+            match file.read(&mut chunk).map_err(failed)? {
+                0 => return Ok(()),
+                length if send(&chunk[..length]) => {}
+                _ => return Err(Error::cancelled()),
+            }
+        }
+    };
+    let (truncate, copy) = (format!("TRUNCATE ONLY {table}"), format!("COPY {table} ({names}) FROM STDIN (FREEZE)"));
+    let reply =
+        session.run(&Exchange { before: &[&truncate], subject: &copy, after: &[] }, Handling::CopyIn(&mut produce))?;
+    Ok(Some(reply.count()))
 }
 
 /// The PostgreSQL type for a DuckDB value, and a DuckDB expression whose text that type reads as the same value.

@@ -161,10 +161,10 @@ impl Session for PostgresSession {
     }
 
     fn execute(&mut self, sql: &str) -> Result<u64> {
-        let Reply { fields, tag } = self.statement(sql, &mut |_| {})?;
+        let reply = self.statement(sql, &mut |_| {})?;
         // `CREATE TABLE … AS` is tagged as a SELECT, but has no result.
-        let only_reads = fields.is_some() && ["SELECT", "FETCH"].iter().any(|verb| tag.starts_with(verb));
-        Ok(tag.rsplit(' ').next().and_then(|count| count.parse().ok()).filter(|_| !only_reads).unwrap_or(0))
+        let only_reads = reply.fields.is_some() && ["SELECT", "FETCH"].iter().any(|verb| reply.tag.starts_with(verb));
+        Ok(if only_reads { 0 } else { reply.count() })
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
@@ -183,7 +183,7 @@ impl Session for PostgresSession {
 
     fn read(&mut self, sql: &str, sink: &mut dyn RowSink) -> Result<()> {
         let mut wanted = self.result_columns(sql)?.is_some_and(|columns| sink.columns(&columns));
-        if !only_reads(sql) {
+        if !tokens::only_reads(sql, SQL) {
             // Cancelling would undo its writes, so it runs to its end whether or not anyone listens.
             return self.statement(sql, &mut |row| wanted = wanted && sink.row(row)).map(drop);
         }
@@ -239,6 +239,10 @@ impl Session for PostgresSession {
         Arc::clone(&self.import).run(self, embedded_query, &PostgresSpelling.scratch(scratch))
     }
 
+    fn load_for_all(&mut self, table: &TableName, columns: &[Column], source: &str) -> Result<Option<u64>> {
+        super::import::load_frozen(self, table, columns, source)
+    }
+
     fn interrupter(&self) -> Arc<dyn Fn() + Send + Sync> {
         let (canceller, import) = (Arc::clone(&self.canceller), Arc::clone(&self.import));
         Arc::new(move || {
@@ -265,10 +269,4 @@ fn is_about_scratch(words: &[&str]) -> bool {
         }
         _ => false,
     }
-}
-
-fn only_reads(sql: &str) -> bool {
-    let words = tokens::words(sql, SQL);
-    words.first().is_some_and(|first| ["select", "with", "table", "values", "("].contains(&first.as_str()))
-        && !words.iter().any(|word| ["into", "update", "delete"].contains(&word.as_str()))
 }

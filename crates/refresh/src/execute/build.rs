@@ -106,24 +106,27 @@ pub(super) fn write(
     let (sql, staged) = if kind == RelationKind::Table && matches!(method, Method::Recreate | Method::Refill) {
         let (table, stage) = planner.stage("batch", sql);
         work.run([stage])?;
-        (Sql::new(format!("SELECT * FROM {table}"), None), Some(clean(work, table, false, &mut state)?))
+        (Sql::new(format!("SELECT * FROM {table} WHERE FALSE"), None), Some(clean(work, table, false, &mut state)?))
     } else {
         (sql, None)
     };
 
     work.run(planner.lift(&lifted))?;
     let name = planner.table(&model.table);
+    let storage = planner.storage(&shape, method != Method::Refill, &mut state);
     match (method, stored, &staged) {
         (Method::Refill, Some(stored), Some(batch)) => {
-            work.run(planner.refill(&model.table, &stored.columns, &reshape, batch))?
+            work.run(planner.refill(&model.table, &stored.columns, &reshape, storage, batch))?
         }
         (Method::Refresh, ..) => work.run([Step::run(format!("REFRESH MATERIALIZED VIEW {name}"))])?,
         _ => {
             let dropped = stored.filter(|_| method == Method::Recreate);
             work.run(dropped.map(|stored| Step::run(format!("DROP {} {name}", stored.kind.keyword()))))?;
             work.run(planner.create(&shape, sql, method == Method::Swap))?;
-            if staged.is_none() && kind == RelationKind::Table {
-                clean(work, name.clone(), true, &mut state)?;
+            match &staged {
+                Some(batch) => work.run([planner.fill(&model.table, batch.clone(), true)])?,
+                None if kind == RelationKind::Table => _ = clean(work, name.clone(), true, &mut state)?,
+                None => {}
             }
         }
     }
@@ -131,7 +134,6 @@ pub(super) fn write(
 
     let deferred = lifted.attachments.extract_if(.., |it| is_deferred(it)).collect();
     work.run_among(subject.job.views, [Step::Restore(lifted.attachments, lifted.views)])?;
-    work.run(planner.storage(&shape, method != Method::Refill, &mut state))?;
     finish(work, model, &shape, &lookup, None, &mut state)?;
     if kind == RelationKind::Table {
         work.run(planner.analyze(&name, &lookup).filter(|_| !lookup.is_empty()))?;

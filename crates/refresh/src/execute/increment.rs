@@ -13,7 +13,7 @@ use crate::plan::merge::{MergePlan, Roles};
 use crate::plan::partitions::Partitions;
 use crate::plan::rebuild::Shape;
 use crate::plan::window::{Periods, Range};
-use crate::plan::{Batch, Effect, quoted};
+use crate::plan::{Batch, quoted};
 use crate::state::{State, Tombstones, own_table};
 
 pub(super) struct Increment<'a> {
@@ -97,11 +97,11 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
         })
     })?;
 
-    let table = planner.table(&model.table);
-    let append = || planner.insert(&table, &batch.columns, &format!("{} AS s", batch.table), Effect::Inserts);
     let known_keys = std::mem::take(&mut state.keys);
     match (strategy, increment.window) {
-        (Strategy::Append, _) | (Strategy::Window(_), None) => work.run([append()])?,
+        (Strategy::Append, _) | (Strategy::Window(_), None) => {
+            work.run([planner.fill(&model.table, batch.clone(), false)])?
+        }
         (Strategy::Window(_), Some((window, by_clock))) => {
             let key = lookup.iter().find(|column| column.name == window.key).unwrap_or(&lookup[0]);
             work.run(planner.replace_window(&model.table, &batch, key, &window.range, by_clock))?;

@@ -102,6 +102,17 @@ impl<'a> Work<'a> {
         for step in steps {
             match step {
                 Step::Run(sql, effect) => self.execute(&sql, effect)?,
+                Step::Load { table, batch, insert } => {
+                    let loaded = if self.is_plan() {
+                        None
+                    } else {
+                        self.session.load_for_all(&table, &batch.columns, &batch.table)?
+                    };
+                    match loaded {
+                        Some(rows) => self.counts.inserted += rows as i64,
+                        None => self.run([*insert])?,
+                    }
+                }
                 Step::Refuse(query, fault) => self.probe(&query)?.map_or(Ok(()), |row| Err(fault(&row)))?,
                 Step::Note(query, note) => {
                     let found = self.probe(&query)?;

@@ -17,6 +17,12 @@ use dripstone_model::{Diagnostic, Sql, TableName};
 
 pub(crate) enum Step {
     Run(Sql, Effect),
+    /// The insert that fills a new or rewritten table, which the engine may do in a way that older snapshots see too.
+    Load {
+        table: TableName,
+        batch: Batch,
+        insert: Box<Step>,
+    },
     /// Fails the model if the query returns a row.
     Refuse(String, Box<dyn Fn(&Row) -> Diagnostic>),
     /// Tells the user something if the query returns a row.

@@ -34,10 +34,9 @@ impl Partitions {
         found: &str,
         keys: &Keys,
     ) -> Vec<Step> {
-        let table = planner.table(table);
         let same = planner.same_key_as(keys, |at, column| planner.spelling.key(&self.0[at], &column.data_type));
-        let delete = format!("DELETE FROM {table} WHERE EXISTS (SELECT 1 FROM {found} AS s WHERE {same})");
-        let insert = planner.insert(&table, &batch.columns, &format!("{} AS s", batch.table), Effect::Inserts);
-        vec![Step::counted(delete, Effect::Deletes), insert]
+        let delete =
+            format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS s WHERE {same})", planner.table(table));
+        vec![Step::counted(delete, Effect::Deletes), planner.fill(table, batch.clone(), false)]
     }
 }

@@ -141,7 +141,10 @@ impl Planner {
 
     pub(crate) fn lift(&self, lifted: &Lifted) -> Vec<Step> {
         let attachments = lifted.attachments.iter().rev().flat_map(|attachment| &attachment.remove);
-        let views = lifted.views.iter().rev().filter_map(|view| view.bound.as_ref()).map(|view| &view.drop);
+        let views = lifted.views.iter().rev().filter_map(|view| view.bound.as_ref()).flat_map(|view| {
+            let inbound = view.attachments.iter().filter(|attachment| attachment.role == Role::InboundKey);
+            inbound.flat_map(|attachment| &attachment.remove).chain([&view.drop])
+        });
         attachments.chain(views).map(Step::run).collect()
     }
 
@@ -210,14 +213,29 @@ impl Planner {
     }
 
     /// Deleting, unlike truncating or swapping, shows a reader with an older snapshot the old rows.
-    pub(crate) fn refill(&self, table: &TableName, stored: &[Column], reshape: &Reshape, batch: &Batch) -> Vec<Step> {
+    /// `storage` changes how the table is stored, which may rewrite it as a change of type does.
+    pub(crate) fn refill(
+        &self,
+        table: &TableName,
+        stored: &[Column],
+        reshape: &Reshape,
+        storage: Vec<Step>,
+        batch: &Batch,
+    ) -> Vec<Step> {
         let is_written = |column: &Column| {
             column.generated != Generated::Always && batch.columns.iter().any(|own| own.name == column.name)
         };
         let written: Vec<_> = reshape.applied_to(stored).into_iter().filter(is_written).collect();
+        let is_rewritten = !reshape.retype.is_empty() || !storage.is_empty();
         let mut steps = vec![Step::run(format!("DELETE FROM {}", self.table(table)))];
-        steps.extend(self.alter(table, reshape));
-        steps.push(self.insert(&self.table(table), &written, &format!("{} AS s", batch.table), Effect::Inserts));
+        steps.extend(self.alter(table, reshape).into_iter().chain(storage));
+        steps.push(self.fill(table, Batch { table: batch.table.clone(), columns: written }, is_rewritten));
         steps
+    }
+
+    /// Inserts a whole batch. A table that `is_new`, or rewritten, has no old rows to show older snapshots.
+    pub(crate) fn fill(&self, table: &TableName, batch: Batch, is_new: bool) -> Step {
+        let insert = self.insert(&self.table(table), &batch.columns, &format!("{} AS s", batch.table), Effect::Inserts);
+        if is_new { Step::Load { table: table.clone(), batch, insert: Box::new(insert) } } else { insert }
     }
 }

@@ -80,7 +80,12 @@ impl Planner {
             expiry(now),
             expiry(clock),
         );
-        vec![Step::run(format!("CREATE TABLE {copy} AS SELECT * FROM {}", self.table(table))), Step::run(entry)]
+        let create = format!("CREATE TABLE {copy} AS SELECT * FROM {}", self.table(table));
+        [Some(create), self.spelling.make_private(&own_table(&name)), Some(entry)]
+            .into_iter()
+            .flatten()
+            .map(Step::run)
+            .collect()
     }
 
     pub(crate) fn discard(&self, kept: &Kept) -> Vec<Step> {

@@ -47,6 +47,13 @@ pub(super) struct Reply {
     pub tag: String,
 }
 
+impl Reply {
+    /// The number that the tag ends in.
+    pub fn count(&self) -> u64 {
+        self.tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0)
+    }
+}
+
 /// Sends one piece of a `COPY`'s data, and tells whether to go on.
 pub(super) type CopySink<'a> = &'a mut dyn FnMut(&[u8]) -> bool;
 
