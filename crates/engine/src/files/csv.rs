@@ -9,6 +9,7 @@ use crate::Column;
 
 /// How many rows of each file are checked before the real read, which checks them all.
 const CHECKED_ROWS: usize = 20_000;
+const TOO_FEW: &str = "this row has fewer cells than the header";
 const MALFORMED: &str = "a malformed row is in ";
 
 /// One file, and how it is laid out.
@@ -35,9 +36,12 @@ pub(super) fn cells(
         let header = header.map_err(|error| reworded(look, &file, error))?;
         let mut sheet = Sheet { columns: columns(&header)?, file, header, padded: false };
         let head = format!("LIMIT {CHECKED_ROWS}");
-        if sheet.check(look, &head).is_err() {
-            sheet.padded = true;
-            sheet.check(look, &head)?;
+        match sheet.check(look, &head) {
+            Err(error) if error.message == TOO_FEW => {
+                sheet.padded = true;
+                sheet.check(look, &head)?;
+            }
+            checked => checked?,
         }
         if let Some(first) = sheets.first() {
             sheet.require_columns_of(first)?;
@@ -109,7 +113,7 @@ impl Sheet {
         let mut faults = Vec::new();
         if let Some((_, last)) = self.columns.last().filter(|_| self.padded) {
             let short = format!("p{last} IS NULL AND {}", any_filled(self.all_cells()));
-            faults.push((short, "this row has fewer cells than the header"));
+            faults.push((short, TOO_FEW));
         }
         let is_read = |position: usize| self.columns.iter().any(|(_, read)| *read == position);
         let unnamed: Vec<_> =
@@ -209,10 +213,7 @@ fn reworded(look: &mut Look, file: &File, error: Diagnostic) -> Diagnostic {
         Diagnostic::new(format!("`{}` is not {} text", file.shown, file.encoding))
             .hint("name its encoding with --encoding latin-1 or --encoding utf-16, or save it as UTF-8")
     } else if let Some((expected, found)) = counts {
-        Diagnostic::new(format!(
-            "this row has {} cells than the header",
-            if found > expected { "more" } else { "fewer" }
-        ))
+        Diagnostic::new(if found > expected { "this row has more cells than the header" } else { TOO_FEW })
     } else if message.contains("unterminated quote") {
         Diagnostic::new("a quoted cell in this row is not closed, or goes on after its closing quote")
             .hint("inside a quoted cell, a quote is written twice")

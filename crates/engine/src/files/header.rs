@@ -9,6 +9,8 @@ use crate::Column;
 
 /// How far down the header may be, unless `--skip` is given.
 const HEAD_ROWS: usize = 100;
+/// Those that the sniffer tries.
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 #[derive(Debug)]
 pub(super) struct Header {
@@ -61,19 +63,45 @@ pub(super) fn find(
         Some("\\t" | "tab") => "\t".to_owned(),
         Some(given) if given.chars().count() == 1 && !given.contains(['"', '\n', '\r']) => given.to_owned(),
         Some(given) => return Err(Diagnostic::new(format!("--delimiter is one character or `tab`, not `{given}`"))),
-        None => sniff_delimiter(look, file, skip).unwrap_or_else(|| usual_delimiter.to_owned()),
+        None if usual_delimiter == "\t" && lines.iter().any(|line| line.contains('\t')) => "\t".to_owned(),
+        None => {
+            // A title would outvote a short table.
+            let titles = lines.iter().position(|line| line.contains(DELIMITERS));
+            let sniffed = titles.and_then(|titles| sniff_delimiter(look, file, skip + titles));
+            sniffed.unwrap_or_else(|| usual_delimiter.to_owned())
+        }
     };
-    let records = records(look, file, &delimiter, skip, &lines)?;
+    let mut records = read_records(look, file, &delimiter, skip, &lines)?;
+    let mut named = destination.and_then(|columns| naming(&records, columns));
+    if let (Some(columns), None) = (destination, &options.delimiter) {
+        // The destination's names overrule the sniffer.
+        for other in DELIMITERS.map(String::from) {
+            if named.is_none() && lines.iter().any(|line| line.contains(&other)) {
+                let split = read_records(look, file, &other, skip, &lines)?;
+                if let Some(index) = naming(&split, columns) {
+                    (delimiter, records, named) = (other, split, Some(index));
+                }
+            }
+        }
+    }
     let Some(first) = records.iter().position(|record| record.filled().next().is_some()) else {
         return Err(Diagnostic::new(format!("`{}` has no header: it is empty", file.shown)));
     };
-    let named = destination.and_then(|columns| naming(&records, columns));
     let index = match options.skip {
         Some(_) => first,
         None => named.or_else(|| records.iter().position(|record| !record.is_title())).unwrap_or(first),
     };
     let (above, header, below) = (&records[..index], &records[index], &records[index + 1..]);
     let location = file.place(header.line, lines.get(header.line - skip - 1).map_or("", String::as_str));
+    if options.delimiter.is_none()
+        && named.is_none()
+        && delimiter == ","
+        && header.filled().any(|name| name.contains([';', '\t']))
+    {
+        return Err(Diagnostic::new("it is not clear which character separates the names in this header")
+            .at(location)
+            .hint("name it with --delimiter ',', --delimiter ';' or --delimiter tab"));
+    }
     if options.skip.is_none() && named.is_none() {
         check_guess(above, header, below).map_err(|doubt| doubt.at(location.clone()))?;
     }
@@ -93,12 +121,12 @@ pub(super) fn find(
 
 /// `None` for a single column.
 fn sniff_delimiter(look: &mut Look, file: &File, skip: usize) -> Option<String> {
-    // An unclosed quote makes the first attempt see one column.
-    ["\"", ""].iter().find_map(|quote| {
+    // Each attempt sees one column in some malformed files, which the next then splits, for the error to be found.
+    let attempts = [("\"", "null_padding"), ("\"", "ignore_errors"), ("", "ignore_errors")];
+    attempts.iter().find_map(|(quote, leniency)| {
         let sniffed = look.value(&format!(
             "SELECT Delimiter FROM sniff_csv({}, {}, skip = {skip}, quote = '{quote}', escape = '{quote}', \
-             null_padding = true, strict_mode = false, parallel = false, all_varchar = true, sample_size = 2048) \
-             WHERE len(Columns) > 1",
+             {leniency} = true, parallel = false, all_varchar = true, sample_size = 2048) WHERE len(Columns) > 1",
             file.literal(),
             file.decoding()
         ));
@@ -107,7 +135,7 @@ fn sniff_delimiter(look: &mut Look, file: &File, skip: usize) -> Option<String> 
 }
 
 /// The first rows, whatever their lengths.
-fn records(look: &mut Look, file: &File, delimiter: &str, skip: usize, lines: &[String]) -> Result<Vec<Record>> {
+fn read_records(look: &mut Look, file: &File, delimiter: &str, skip: usize, lines: &[String]) -> Result<Vec<Record>> {
     // With room for a row that runs over two lines.
     let width = 2 * lines.iter().map(|line| line.matches(delimiter).count() + 1).max().unwrap_or(1);
     let rows = look.rows(&format!(

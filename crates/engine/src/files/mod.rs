@@ -6,6 +6,7 @@ mod json;
 mod look;
 mod notation;
 mod survey;
+mod zstd;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -155,6 +156,11 @@ impl Files {
         self.refuse_idle_options()?;
         look::with(time_zone, cancelled, |look| {
             let files = self.list(look)?;
+            let is_cut_off =
+                |file: &&File| file.compression == "zstd" && matches!(zstd::is_whole(&file.path), Ok(false));
+            if let Some(file) = files.iter().find(is_cut_off) {
+                return Err(Diagnostic::new(format!("`{}` is cut off, or is not Zstandard", file.shown)));
+            }
             let cells = match self.format {
                 Format::Csv { usual_delimiter } => {
                     csv::cells(look, files, usual_delimiter, &self.options, destination)?

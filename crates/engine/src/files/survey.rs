@@ -38,7 +38,7 @@ impl Notation {
         let settled = format!("({}) <> ({})", one.0, other.0);
         [
             Self { ruled_out_by: differ.clone(), plain: one.1.clone(), doubtful: None },
-            Self { ruled_out_by: settled, plain: VALUE.into(), doubtful: Some(differ) },
+            Self { ruled_out_by: settled, plain: one.1.clone(), doubtful: Some(differ) },
             Self { ruled_out_by: only_other, plain: one.1, doubtful: None },
             Self { ruled_out_by: only_one, plain: other.1, doubtful: None },
         ]
@@ -87,7 +87,7 @@ fn date_notations(given: Option<&str>) -> Vec<Notation> {
             ruled_out_by: format!("{year_last} OR {} OR {}", named.0, short.0),
             ..Notation::fixed(VALUE.into())
         },
-        Notation { ruled_out_by: format!("NOT {}", short.0), plain: VALUE.into(), doubtful: Some(short.0) },
+        Notation { ruled_out_by: format!("NOT {}", short.0), plain: short.1, doubtful: Some(short.0) },
         Notation { ruled_out_by: year_last, ..Notation::fixed(named.1) },
     ];
     notations.extend(Notation::rivals(days, months));
@@ -107,14 +107,7 @@ fn as_text(notation: &Notation) -> Reading {
 /// For a new table: the types that a notation's values may have, the narrowest first.
 fn typed(notation: &Notation, families: &[Family]) -> Vec<Reading> {
     let Notation { ruled_out_by, plain, doubtful } = notation;
-    if let Some(doubtful) = doubtful {
-        // One value that is neither a number nor a date makes the column text, and then nothing is in doubt.
-        let neither = format!("NOT ({doubtful}) AND {}", matches(VALUE, r"[^\d\s.,/:+APMapm-]|^\D*$"));
-        return vec![Reading {
-            ruled_out_by: format!("({ruled_out_by}) OR {neither}"),
-            output: Output::Doubtful(doubtful.clone()),
-        }];
-    }
+    let or_doubt = |output| doubtful.clone().map_or(output, Output::Doubtful);
     let reading = |family: &Family| {
         let (from, to) = (DuckDbSpelling.type_of(Family::Text(None))?, DuckDbSpelling.type_of(*family)?);
         let lossy = misfit(&DuckDbSpelling, "plain", &from, &to)?;
@@ -133,7 +126,7 @@ fn typed(notation: &Notation, families: &[Family]) -> Vec<Reading> {
             Family::Decimal(_) => {
                 let unlike = format!("NOT {}", like(r"^\s*-?(0|[1-9]\d*)(\.\d+)?\s*$"));
                 let ruled_out_by = format!("({ruled_out_by}) OR {}", bind(&unlike, plain));
-                return Some(Reading { ruled_out_by, output: Output::Decimal(plain.clone()) });
+                return Some(Reading { ruled_out_by, output: or_doubt(Output::Decimal(plain.clone())) });
             }
             Family::Date => format!("NOT {}", like(r"^\s*\d{4}[-/]\d\d?[-/]\d\d?\s*$")),
             Family::Timestamp { zoned: false, .. } => like(r":.*([A-Za-z]|[+-]\d)|inf"),
@@ -141,7 +134,10 @@ fn typed(notation: &Notation, families: &[Family]) -> Vec<Reading> {
         };
         let converted = convert(&DuckDbSpelling, plain, &from, &to);
         let unfit = bind(&format!("CASE WHEN {unlike} THEN true ELSE {lossy} END"), plain);
-        Some(Reading { ruled_out_by: format!("({ruled_out_by}) OR {unfit}"), output: Output::Expression(converted) })
+        Some(Reading {
+            ruled_out_by: format!("({ruled_out_by}) OR {unfit}"),
+            output: or_doubt(Output::Expression(converted)),
+        })
     };
     families.iter().filter_map(reading).collect()
 }
