@@ -81,7 +81,9 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
             format!("{any_number} AND NOT {too_long} AND (NOT {long_whole} OR abs({converted}) < 9007199254740992)")
         }
         Family::Float { .. } => format!("{any_number} AND {same_double}"),
-        Family::Date => format!("{} AND NOT {}", like(YEAR_FIRST), like(r"[ T][0:.]*[1-9]|[ T][0:.]+ ?[+-][0:]*[1-9]")),
+        Family::Date => {
+            format!("{} AND NOT {}", like(YEAR_FIRST), like(r"\d[ T]+[0:.]*[1-9]|[ T][0:.]+ ?[+-][0:]*[1-9]"))
+        }
         Family::Timestamp { digits, .. } => format!("{} AND {}", like(YEAR_FIRST), no_finer_than(digits)),
         Family::Text(_) => format!("{as_text} = {text}"),
         Family::Nested => {
