@@ -110,6 +110,7 @@ fn ways_of_saving_a_table_give_the_same_rows() {
         "\u{feff}Staff\r\n\r\nid,name\r\n1,Zoë\r\n2,\r\n",
         "\"Staff,\nall of them\",\n,\nid,name\n1,Zoë\n2,\n",
         "\n\n id , name \n\n1,Zoë\n,\n  \n2,\n\n",
+        "id, name\n1, Zoë\n2, \n",
         "id,name,,\n1,Zoë,,\n2,,,\n",
         "id,name,\n1,Zoë\n2,\n",
         ",id,name\n,1,Zoë\n,2,\n",
@@ -128,6 +129,7 @@ fn small_and_plain_tables_keep_every_row() {
     folder.gives("a.csv", "name\nAnn Lee\n\n\"Lee, Bo\"\n", &["name VARCHAR", "Ann Lee", "Lee, Bo"]);
     folder.gives("a.csv", "c1,c0\n#1,'x'\n# 2, y \n", &["c1 VARCHAR, c0 VARCHAR", "#1|'x'", "# 2| y "]);
     folder.gives("a.csv", ",name\n0,Ann\n", &["column0 BIGINT, name VARCHAR", "0|Ann"]);
+    Folder::loading("SELECT 1 AS id").gives("a.csv", "id;a, b\n1;2,5\n", &["id VARCHAR, a, b VARCHAR", "1|2,5"]);
     Folder::loading("SELECT '' AS tags").gives("a.csv", "tags\na;b\nc;d\n", &["tags VARCHAR", "a;b", "c;d"]);
 }
 
@@ -137,6 +139,7 @@ fn a_header_in_doubt_is_settled_by_skip() {
     folder.refuses("a.csv", "tags\na;b\nc;d\n", &["a.csv:2", "--skip 1", "--delimiter"]);
     folder.refuses("a.csv", "1,Ann\n2,Bo\n", &["a.csv:1", "`1` looks like a value"]);
     folder.refuses("a.csv", "By,Ann,\nid,name,age\n", &["a.csv:2", "does not name", "--skip"]);
+    folder.refuses("a.csv", "id;Price, EUR\n1;2,5\n", &["a.csv:1", "--delimiter ';'"]);
     folder.refuses("a.csv", "id,ID\n1,2\n", &["a.csv:1", "`ID` twice"]);
     folder.refuses("a.csv", "", &["a.csv", "no header"]);
     folder.options.skip = Some(1);
@@ -182,6 +185,7 @@ fn a_new_table_loses_nothing_in_any_row() {
         ("1", "12345678901234567890", "DECIMAL(38,0)", "12345678901234567890"),
         ("1.5", "0.12345678901234567", "DECIMAL(38,17)", "0.12345678901234567"),
         ("", "5", "BIGINT", "5"),
+        ("2026-01-02", " 2026-01-03 ", "DATE", "2026-01-03"),
         ("TRUE", "false", "BOOLEAN", "false"),
         ("2026-01-02", "2026-01-02 03:04:05", "TIMESTAMP", "2026-01-02 03:04:05"),
         ("2026-01-02", "2026-01-02T03:00:00+01:00", "TIMESTAMP WITH TIME ZONE", "2026-01-02 02:00:00+00"),
@@ -304,6 +308,7 @@ fn malformed_json_is_refused() {
     let mut folder = Folder::new();
     folder.refuses("a.json", "{\"a\": 1}\n\n{\"a\": x}\n{\"a\": 3}\n", &["a.json:3", "not valid JSON"]);
     folder.refuses("a.json", "[{\"a\": 1},\n{\"a\": 2},", &["a.json", "cut off"]);
+    folder.refuses("a.json", "\u{feff}[{\"a\": 1},\n]", &["a.json:2", "trailing comma"]);
     folder.refuses("a.json", "[1, 2]", &["a.json", "not an object"]);
     folder.refuses("a.json", "{\"a\": 1, \"A\": 2}", &["a.json", "repeated"]);
     folder.options.skip = Some(1);

@@ -104,6 +104,11 @@ impl Sheet {
         )
     }
 
+    fn text(&self, position: usize) -> String {
+        let cell = format!("p{position}");
+        if self.header.spaced && position > 0 { format!("regexp_replace({cell}, '^ ', '')") } else { cell }
+    }
+
     fn all_cells(&self) -> impl Iterator<Item = String> {
         (0..self.header.names.len()).map(|position| format!("p{position}"))
     }
@@ -122,7 +127,8 @@ impl Sheet {
             faults.push((any_filled(unnamed), "this row has a value in a column that the header does not name"));
         }
         if self.columns.len() > 1 {
-            let repeats = |(_, at): &(String, usize)| format!("p{at} = {}", SQL.literal(&self.header.names[*at]));
+            let repeats =
+                |(_, at): &(String, usize)| format!("{} = {}", self.text(*at), SQL.literal(&self.header.names[*at]));
             faults.push((join(self.columns.iter().map(repeats), " AND "), "this row repeats the header"));
         }
         faults
@@ -130,7 +136,7 @@ impl Sheet {
 
     fn select(&self, paths: &str, fields: &[Field], null_markers: &[String]) -> String {
         let value = |(index, field): (usize, &Field)| {
-            let text = format!("nullif(p{}, '')", self.position(&field.name).unwrap_or_default());
+            let text = format!("nullif({}, '')", self.text(self.position(&field.name).unwrap_or_default()));
             format!("{} AS {}", unless_marked(&text, null_markers), cell(index))
         };
         let values = join(fields.iter().enumerate().map(value), ", ");
@@ -169,7 +175,7 @@ impl Sheet {
     }
 
     pub(super) fn locate(&self, look: &mut Look, name: &str, value: &str) -> Option<Location> {
-        self.find_row(look, &format!("p{} = {}", self.position(name)?, SQL.literal(value)))
+        self.find_row(look, &format!("{} = {}", self.text(self.position(name)?), SQL.literal(value)))
     }
 
     /// The reader passes over empty lines and a cell may span several, so rows and lines are matched by counting

@@ -19,6 +19,8 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// The columns that hold something in the first rows.
     pub in_use: Vec<bool>,
+    /// Whether a space follows each delimiter, in the header and so in the rows.
+    pub spaced: bool,
     pub location: Location,
     /// The rows down to and including the header, as `read_csv` counts them.
     pub skip: usize,
@@ -92,7 +94,8 @@ pub(super) fn find(
         None => named.or_else(|| records.iter().position(|record| !record.is_title())).unwrap_or(first),
     };
     let (above, header, below) = (&records[..index], &records[index], &records[index + 1..]);
-    let location = file.place(header.line, lines.get(header.line - skip - 1).map_or("", String::as_str));
+    let text_of = |record: &Record| lines.get(record.line - skip - 1).map_or("", String::as_str);
+    let location = file.place(header.line, text_of(header));
     if options.delimiter.is_none()
         && named.is_none()
         && delimiter == ","
@@ -109,8 +112,11 @@ pub(super) fn find(
         delimiter = usual_delimiter.to_owned();
     }
     let in_use = |at: usize| below.iter().any(|row| row.cells.get(at).is_some_and(|cell| !cell.trim().is_empty()));
+    let spaced = text_of(header).split(&delimiter).skip(1).all(|name| name.starts_with(' '))
+        && below.first().is_some_and(|row| text_of(row).contains(&format!("{delimiter} ")));
     Ok(Header {
         delimiter,
+        spaced,
         names: header.cells.iter().map(|name| name.trim().to_owned()).collect(),
         in_use: (0..header.cells.len()).map(in_use).collect(),
         location,

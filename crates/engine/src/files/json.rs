@@ -1,15 +1,16 @@
 //! Reads the members of JSON objects as the text that the file holds.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use dripstone_model::{Diagnostic, Location};
 
-use super::look::{File, Look, number_after, path_list};
+use super::look::{File, Look, path_list};
 use super::{
     Cells, Content, Field, Origin, ReadOptions, Result, SQL, cell, column_named, join, same_name, unless_marked,
 };
 use crate::{Column, Family};
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Found in every object that has a number which DuckDB would not write back as it was, and in some others.
 const FRAGILE_NUMBER: &str = r"[:,\[]\s*-?(\d[\d.]{15}|[\d.]+[eE]|\d+\.(\d*0\b|0000))";
 /// Everything up to the next number that is outside a string, then that number.
@@ -95,7 +96,7 @@ fn layout(file: &File) -> Result<&'static str> {
         Ok((start, end))
     };
     let (start, end) = edges().map_err(|error| file.unreadable(&Diagnostic::new(error.to_string())))?;
-    if !start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start().starts_with(b"[") {
+    if !start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start().starts_with(b"[") {
         return Ok("auto");
     }
     if end.trim_ascii_end().last().is_some_and(|last| *last != b']') {
@@ -156,14 +157,20 @@ fn content(types: &[String]) -> Content {
 fn malformed(look: &mut Look, file: &File, error: &Diagnostic) -> Diagnostic {
     let opened = std::fs::File::open(&file.path).ok().filter(|_| file.compression == "none");
     let fault = opened.and_then(|opened| {
-        let values = serde_json::Deserializer::from_reader(std::io::BufReader::new(opened));
+        let mut text = BufReader::new(opened);
+        if text.fill_buf().ok()?.starts_with(BYTE_ORDER_MARK) {
+            text.consume(BYTE_ORDER_MARK.len());
+        }
+        let values = serde_json::Deserializer::from_reader(text);
         values.into_iter::<serde_json::Value>().find_map(|value| value.err())
     });
-    let line = fault.map(|fault| fault.line()).or_else(|| number_after(&error.message, " in line "));
-    let Some(line) = line.filter(|_| error.message.contains("Malformed JSON")) else { return file.unreadable(error) };
-    let cause = error.message.lines().next().and_then(|first| first.rsplit(": ").next()).unwrap_or_default();
+    let Some(fault) = fault.filter(|fault| !fault.is_io() && error.message.contains("Malformed JSON")) else {
+        return file.unreadable(error);
+    };
+    let (line, message) = (fault.line(), fault.to_string());
+    let cause = message.split(" at line ").next().unwrap_or_default();
     let location = look.find_line(file, &format!("number = {line}")).unwrap_or_else(|| file.place(line, ""));
-    Diagnostic::new(format!("this is not valid JSON in UTF-8: {}", cause.trim().trim_end_matches('.'))).at(location)
+    Diagnostic::new(format!("this is not valid JSON in UTF-8: {cause}")).at(location)
 }
 
 pub(super) fn locate(look: &mut Look, file: &File, name: &str, value: &str) -> Option<Location> {
