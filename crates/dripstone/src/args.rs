@@ -44,6 +44,9 @@ pub struct Common {
     /// How long to wait for another run, such as 30s or 1h [default: 10m]
     #[arg(long, global = true, value_name = "TIME")]
     pub lock_timeout: Option<String>,
+    /// Print each statement and its time to standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]

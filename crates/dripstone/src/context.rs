@@ -19,6 +19,7 @@ pub struct Context {
     pub time_zone: TimeZone,
     /// The target as it is best shown from where the command was typed.
     pub target: String,
+    pub verbose: bool,
 }
 
 impl Context {
@@ -49,7 +50,7 @@ impl Context {
             Target::DuckDb(path) => path.strip_prefix(&here).unwrap_or(path).display().to_string(),
             other => other.to_string(),
         };
-        Ok(Self { settings, cancellation: Cancellation::default(), time_zone, target })
+        Ok(Self { settings, cancellation: Cancellation::default(), time_zone, target, verbose: common.verbose })
     }
 
     pub fn project(&self) -> Result<Project, Exit> {

@@ -101,6 +101,11 @@ pub enum Event<'a> {
         table: &'a TableName,
         cause: &'a str,
     },
+    /// One of the planner's statements has ended.
+    Ran {
+        sql: &'a str,
+        elapsed: Duration,
+    },
     Finished(&'a Report),
     /// Something that concerns no one model.
     Notice(&'a str),

@@ -19,7 +19,7 @@ pub fn query(common: &Common, args: &QueryArgs) -> Result<(), Exit> {
     // Reading leaves a DuckDB file open to other readers, and creates none.
     let dialect = context.settings.target.dialect();
     let only_reads = tokens::script(&sql, dialect).iter().all(|statement| tokens::only_reads(&statement.text, dialect));
-    let progress = Progress::quiet();
+    let progress = Progress::quiet(&context);
     let observer = |event: Event| progress.observe(event);
     let mut warehouse =
         context.open(if only_reads { Access::Read } else { Access::Write }, Vec::new(), None, &observer)?;

@@ -28,6 +28,7 @@ pub struct Progress {
     tense: Tense,
     /// Standard output is then reserved for it.
     json: bool,
+    verbose: bool,
     name_width: usize,
     started: Instant,
     bar: ProgressBar,
@@ -38,10 +39,11 @@ pub struct Progress {
 
 impl Progress {
     /// Prints nothing but what the warehouse has to say while it works.
-    pub fn quiet() -> Self {
+    pub fn quiet(context: &Context) -> Self {
         Self {
             tense: Tense::Done,
             json: true,
+            verbose: context.verbose,
             name_width: 0,
             started: Instant::now(),
             bar: ProgressBar::hidden(),
@@ -56,7 +58,7 @@ impl Progress {
         let bar = ProgressBar::new(widths.len().max(1) as u64)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         let name_width = widths.into_iter().filter(|width| *width <= WIDEST_NAME).max().unwrap_or(0);
-        let mut progress = Self::quiet();
+        let mut progress = Self::quiet(context);
         (progress.tense, progress.json, progress.name_width, progress.bar) = (tense, json, name_width, bar);
 
         let environment = context.settings.environment.as_ref().map(|name| format!(", environment {name}"));
@@ -73,12 +75,18 @@ impl Progress {
     }
 
     pub fn observe(&self, event: Event) {
+        if matches!(event, Event::Ran { .. }) && !self.verbose {
+            return;
+        }
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         let tell = |text: String| self.bar.suspend(|| aside(&format!("{NOTABLE}{}{NOTABLE:#}", inert(&text))));
         match event {
             Event::Waiting(what) => tell(format!("Waiting for {what}: another run or program is using it")),
             Event::Retrying { table, cause } => tell(format!("Retrying {table} after: {cause}")),
             Event::Notice(notice) => tell(format!("Note: {notice}")),
+            Event::Ran { sql, elapsed } => {
+                self.bar.suspend(|| aside(&format!("{DIM}-- {:.1} ms\n{sql};{DIM:#}", elapsed.as_secs_f64() * 1000.0)));
+            }
             Event::Started(table) => running.push(inert(&table.to_string())),
             Event::Finished(report) => {
                 let name = inert(&report.table.to_string());

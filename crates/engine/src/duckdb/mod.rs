@@ -1,17 +1,19 @@
 //! The embedded engine: one file, which one process at a time may write.
 
 mod catalog;
+mod errors;
+mod library;
 mod session;
 mod spelling;
 mod turns;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dripstone_model::Dialect;
-use duckdb::{AccessMode, Config, Connection};
 
+use self::library::Database;
 pub(crate) use self::session::DuckDbSession;
 use self::session::text;
 pub(crate) use self::spelling::DuckDbSpelling;
@@ -24,7 +26,7 @@ const STORAGE_VERSION: &str = "v1.4.0";
 const RESERVED_ALIAS: &str = "_dripstone_target";
 
 pub(crate) struct DuckDb {
-    root: Mutex<Connection>,
+    database: Database,
     /// Run on each new connection.
     preamble: String,
     turns: Arc<Turns>,
@@ -57,25 +59,20 @@ impl DuckDb {
     }
 
     pub(crate) fn in_memory(time_zone: &str) -> Result<Self> {
-        Self::new(Connection::open_in_memory_with_flags(config()?)?, time_zone, Duration::MAX)
+        Self::new(open(Path::new(":memory:"), &[])?, time_zone, Duration::MAX)
     }
 
-    fn new(root: Connection, time_zone: &str, lock_timeout: Duration) -> Result<Self> {
+    fn new(database: Database, time_zone: &str, lock_timeout: Duration) -> Result<Self> {
         // Both would otherwise follow the machine's locale.
         let zone = Dialect::DuckDb.literal(time_zone);
-        root.execute_batch(&format!("SET GLOBAL TimeZone = {zone}; SET GLOBAL Calendar = 'gregorian'"))?;
+        database.connect()?.run(&format!("SET GLOBAL TimeZone = {zone}; SET GLOBAL Calendar = 'gregorian'"))?;
         let preamble = "SET errors_as_json = true".to_owned();
-        Ok(Self {
-            root: Mutex::new(root),
-            preamble,
-            turns: Arc::new(Turns::new(lock_timeout)),
-            may_have_triggers: true,
-        })
+        Ok(Self { database, preamble, turns: Arc::new(Turns::new(lock_timeout)), may_have_triggers: true })
     }
 
     pub(crate) fn session(&self) -> Result<DuckDbSession> {
-        let connection = self.root.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
-        connection.execute_batch(&self.preamble)?;
+        let mut connection = self.database.connect()?;
+        connection.run(&self.preamble)?;
         Ok(DuckDbSession::new(connection, Arc::clone(&self.turns), self.may_have_triggers))
     }
 }
@@ -101,10 +98,13 @@ impl Engine for DuckDb {
     }
 }
 
-fn config() -> Result<Config> {
-    Ok(Config::default()
-        .with("autoinstall_known_extensions", "false")?
-        .with("default_transaction_invalidation_policy", "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE")?)
+fn open(path: &Path, settings: &[(&str, &str)]) -> Result<Database> {
+    let always = [
+        ("autoinstall_known_extensions", "false"),
+        ("default_transaction_invalidation_policy", "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE"),
+    ];
+    let path = path.to_str().ok_or_else(|| Error::other(format!("{} is not valid Unicode", path.display())))?;
+    Database::open(path, &[&always, settings].concat())
 }
 
 /// Writes the new file under another name first: neither a kill nor a second run may meet half a header.
@@ -114,21 +114,20 @@ fn create(path: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).map_err(failed)?;
     let scratch = tempfile::Builder::new().prefix(".dripstone-").tempdir_in(folder).map_err(failed)?;
     let draft = scratch.path().join("new.duckdb");
-    let config = config()?.with("storage_compatibility_version", STORAGE_VERSION)?;
-    Connection::open_with_flags(&draft, config)?.close().map_err(|(_, error)| error)?;
+    drop(open(&draft, &[("storage_compatibility_version", STORAGE_VERSION)])?);
     match tempfile::TempPath::try_from_path(draft).map_err(failed)?.persist_noclobber(path) {
         Err(refusal) if !path.exists() => Err(failed(refusal.error)),
         _ => Ok(()),
     }
 }
 
-fn take_turn(path: &Path, options: &OpenOptions, waiting: Waiting) -> Result<Connection> {
+fn take_turn(path: &Path, options: &OpenOptions, waiting: Waiting) -> Result<Database> {
     let started = Instant::now();
     loop {
-        let mode = if options.access == Access::Read { AccessMode::ReadOnly } else { AccessMode::ReadWrite };
-        let error = match Connection::open_with_flags(path, config()?.access_mode(mode)?) {
-            Ok(connection) => return Ok(connection),
-            Err(error) => Error::from(error),
+        let mode = if options.access == Access::Read { "READ_ONLY" } else { "READ_WRITE" };
+        let error = match open(path, &[("access_mode", mode)]) {
+            Ok(database) => return Ok(database),
+            Err(error) => error,
         };
         if !error.message.contains("Conflicting lock") && !error.message.contains("already open in") {
             return Err(error);

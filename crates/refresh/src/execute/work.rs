@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Failure, Outcome, Views};
 use crate::plan::{Effect, Planner, Step, list};
 use crate::state::Record;
-use crate::{Counts, Report, Warehouse};
+use crate::{Counts, Event, Report, Warehouse};
 
 pub(crate) struct Work<'a> {
     pub warehouse: &'a Warehouse<'a>,
@@ -68,9 +68,16 @@ impl<'a> Work<'a> {
         Ok(!self.is_plan())
     }
 
+    fn timed<T>(&mut self, sql: &str, call: fn(&mut (dyn Session + 'a), &str) -> T) -> T {
+        let started = Instant::now();
+        let outcome = call(self.session, sql);
+        (self.warehouse.options.observer)(Event::Ran { sql, elapsed: started.elapsed() });
+        outcome
+    }
+
     /// The first row of a query about the batch. A plan has no batch, and takes it that none is found.
     pub(super) fn probe(&mut self, sql: &str) -> Outcome<Option<Row>> {
-        Ok(if self.goes_ahead(sql)? { self.session.query(sql)?.into_iter().next() } else { None })
+        Ok(if self.goes_ahead(sql)? { self.timed(sql, Session::query)?.into_iter().next() } else { None })
     }
 
     /// Like `probe`, for a query that may not bind or convert: that is given as the inner error.
@@ -78,7 +85,7 @@ impl<'a> Work<'a> {
         if !self.goes_ahead(sql)? {
             return Ok(Ok(None));
         }
-        match self.session.attempt(sql) {
+        match self.timed(sql, Session::attempt) {
             Err(error) if !matches!(error.kind, ErrorKind::Statement | ErrorKind::Data) => Err(error.into()),
             rows => Ok(rows.map(|rows| rows.into_iter().next())),
         }
@@ -131,7 +138,7 @@ impl<'a> Work<'a> {
         if !self.goes_ahead(&sql.text)? {
             return Ok(());
         }
-        let mut rows = self.session.execute(&sql.text).map_err(|error| Failure::in_sql(error, sql))?;
+        let mut rows = self.timed(&sql.text, Session::execute).map_err(|error| Failure::in_sql(error, sql))?;
         if let Effect::Stages(table) | Effect::Creates(table) = &effect {
             // An engine that expands a query into several statements (PIVOT) reports no count.
             rows = if rows == 0 { self.count(table)? } else { rows };
@@ -169,7 +176,8 @@ impl<'a> Work<'a> {
     fn reattach(&mut self, attachments: &[Attachment], lost: &mut Vec<(String, Error)>) -> Outcome<()> {
         for attachment in attachments {
             for statement in attachment.restore.iter().flatten() {
-                let Some(error) = self.goes_ahead(statement)?.then(|| self.session.attempt(statement).err()).flatten()
+                let Some(error) =
+                    self.goes_ahead(statement)?.then(|| self.timed(statement, Session::attempt).err()).flatten()
                 else {
                     continue;
                 };
