@@ -12,6 +12,11 @@ use dripstone_model::Diagnostic;
 
 use crate::args::{Cli, Command};
 
+/// It replaces `malloc` for DuckDB too, whose planner allocates a great deal.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// How a command ended, unless all went well.
 pub(crate) enum Exit {
     /// A model, an assertion or the target failed. Errors that were already shown are not repeated here.

@@ -286,8 +286,8 @@ impl MergePlan<'_> {
         let values = written.iter().map(value).chain(carried.iter().map(|column| planner.of("t", column)));
         let (changes, stage) = self.changes(table, &marker, &format!("{marker} AS {ROW}, {}", list(values, |it| it)));
         let delete = |action: &str, effect| {
-            let rows = format!("SELECT {ROW} FROM {changes} WHERE {ACTION} = '{action}'");
-            Step::counted(format!("DELETE FROM {table} WHERE {row_id} IN ({rows})"), effect)
+            let picks = format!("{marker} = s.{ROW} AND s.{ACTION} = '{action}'");
+            Step::counted(format!("DELETE FROM {table} AS t USING {changes} AS s WHERE {picks}"), effect)
         };
         let mut steps = vec![stage, delete("update", Effect::Rewrites)];
         steps.extend(roles.deletion.as_ref().map(|_| delete("delete", Effect::Deletes)));
