@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dripstone_model::{Model, TableName};
+use dripstone_model::TableName;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -18,12 +18,6 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn of(models: &[Model]) -> Self {
-        let mut catalog = Self::default();
-        models.iter().for_each(|model| catalog.add(&model.declared, &model.table, true));
-        catalog
-    }
-
     /// An entry that is not `findable` can be depended on, but never answers to its name.
     pub fn add(&mut self, declared: &TableName, table: &TableName, findable: bool) {
         if findable {

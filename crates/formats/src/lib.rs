@@ -1,9 +1,14 @@
 //! Lowers a project's files to models. Knows neither connections nor how a strategy is written.
 
+mod ascend;
 mod catalog;
 mod fields;
+mod front;
+mod lookml;
 mod naming;
 mod project;
+mod references;
+mod rill;
 mod settings;
 mod source;
 mod sqlx;

@@ -1,27 +1,39 @@
 //! A whole project, lowered.
 
-use dripstone_model::{Diagnostic, Graph, Model, UnitTest};
+use dripstone_model::{Diagnostic, Graph, Secrets, UnitTest};
 use serde_json::{Map, Value};
 
 use crate::catalog::Catalog;
-use crate::{Settings, sqlx};
+use crate::front::{Reader, Remarks};
+use crate::{Settings, ascend, lookml, rill, sqlx};
+
+const READERS: [Reader; 3] = [rill::read, lookml::read, ascend::read];
 
 pub struct Project {
     pub graph: Graph,
     pub tests: Vec<UnitTest>,
     pub warnings: Vec<Diagnostic>,
+    pub secrets: Secrets,
     sqlx: sqlx::Actions,
 }
 
 impl Project {
     /// Never fails: each error belongs to a model or a test, and holds back only what depends on that.
     pub fn load(settings: &Settings) -> Self {
-        let mut warnings = settings.warnings.clone();
-        let mut models: Vec<Model> = Vec::new();
-        // SQLX comes after any other format, since it pastes names into its SQL as it loads.
-        let sqlx = sqlx::Actions::load(settings, Catalog::of(&models), &mut warnings);
-        models.extend(sqlx.models());
-        Self { graph: Graph::new(models, settings.target.dialect()), tests: sqlx.tests(), warnings, sqlx }
+        let mut remarks = Remarks { warnings: settings.warnings.clone(), ..Remarks::default() };
+        let fronts: Vec<_> = READERS.iter().filter_map(|read| read(settings, &mut remarks)).collect();
+        let mut catalog = Catalog::default();
+        fronts.iter().for_each(|front| front.declare(&mut catalog));
+
+        // SQLX cannot say what it defines without running, and pastes others' names into its SQL as it does.
+        let sqlx = sqlx::Actions::load(settings, catalog.clone(), &mut remarks.warnings);
+        let mut models: Vec<_> = sqlx.models().into_iter().collect();
+        models.iter().for_each(|model| catalog.add(&model.declared, &model.table, true));
+        for front in fronts {
+            models.extend(front.lower(settings, &catalog, &mut remarks));
+        }
+        let Remarks { warnings, secrets } = remarks;
+        Self { graph: Graph::new(models, settings.target.dialect()), tests: sqlx.tests(), warnings, secrets, sqlx }
     }
 
     /// The SQLX actions under the keys of `dataform compile --json`.

@@ -20,7 +20,7 @@ use std::fs;
 use std::path::Path;
 
 use dripstone_formats::{Overrides, Project, Settings};
-use dripstone_model::{Context, Diagnostic, Model, Sql, Target};
+use dripstone_model::{Bounds, Context, Diagnostic, Model, Sql, Target};
 
 #[test]
 fn sqlx() {
@@ -176,8 +176,8 @@ fn summary(model: &Model) -> String {
 /// A model that refuses to render gives its error as the only statement.
 fn statements(model: &Model, argument: &str) -> Vec<Sql> {
     let incremental = argument.ends_with(" incremental");
-    let window = |expression: &str| format!("{expression} >= START");
-    let context = Context { incremental, window: incremental.then_some(&window) };
+    let window = Bounds { start: Some("START".to_owned()), end: None };
+    let context = Context { incremental, window: incremental.then_some(&window), ..Context::default() };
     match model.definition.render(&context) {
         Ok(script) => script.before.into_iter().chain(script.query).chain(script.after).collect(),
         Err(error) => vec![Sql::new(error.to_string(), None)],

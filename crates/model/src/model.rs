@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
-use crate::{Definition, Diagnostic, Incremental, Layout, Location, Sql, TableName};
+use jiff::SignedDuration;
+
+use crate::{
+    ChangeMode, Definition, Diagnostic, Incremental, Layout, Location, Partitioner, Retry, Schedule, Sql, TableName,
+};
 
 /// One node of the graph, whatever format it came from.
 #[derive(Clone)]
@@ -23,6 +27,19 @@ pub struct Model {
     /// Reading a table that is not among the dependencies is a failure.
     pub hermetic: bool,
     pub on_assertion_failure: OnAssertionFailure,
+    /// For an assertion: a failure is only a warning.
+    pub lenient: bool,
+    /// For a model that is not incremental: an edit stops it, as `ChangeMode::Manual` does one that is.
+    pub manual: bool,
+    /// Its first row is stored with each write, and is `Context::state` in the next. Only `query` and `source` count.
+    pub state_query: Option<Arc<dyn Definition>>,
+    /// The query is rendered and written once for each partition. Unless the strategy says which rows a partition
+    /// replaces, they are tied to it by a first column, `__rill_partition`.
+    pub partitioner: Option<Arc<dyn Partitioner>>,
+    pub schedule: Schedule,
+    pub retry: Option<Retry>,
+    /// For the whole model, after which it is cancelled.
+    pub timeout: Option<SignedDuration>,
     /// Why the model cannot run. A broken model stays in the graph so that only its dependants are held back.
     pub errors: Vec<Diagnostic>,
 }
@@ -43,6 +60,13 @@ impl Model {
             disabled: false,
             hermetic: false,
             on_assertion_failure: OnAssertionFailure::default(),
+            lenient: false,
+            manual: false,
+            state_query: None,
+            partitioner: None,
+            schedule: Schedule::default(),
+            retry: None,
+            timeout: None,
             errors: Vec::new(),
         }
     }
@@ -91,6 +115,9 @@ impl Kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Sqlx,
+    Rill,
+    LookMl,
+    Ascend,
     /// The arguments of `upsert`.
     Upsert,
 }
@@ -99,7 +126,18 @@ impl Format {
     pub fn name(self) -> &'static str {
         match self {
             Self::Sqlx => "sqlx",
+            Self::Rill => "rill",
+            Self::LookMl => "lookml",
+            Self::Ascend => "ascend",
             Self::Upsert => "upsert",
+        }
+    }
+
+    /// The format's own rule for edits. Where that is to rebuild, an edit upstream counts as one too.
+    pub fn change_mode(self) -> ChangeMode {
+        match self {
+            Self::Rill | Self::LookMl => ChangeMode::Reset,
+            Self::Sqlx | Self::Ascend | Self::Upsert => ChangeMode::Patch,
         }
     }
 
@@ -111,6 +149,7 @@ impl Format {
                 let first = words.next().unwrap_or_default().to_owned();
                 words.fold(first, |all, word| all + &word[..1].to_uppercase() + &word[1..])
             }
+            Self::Rill | Self::LookMl | Self::Ascend => name.to_owned(),
             Self::Upsert => match name {
                 "unique_key" => "--keys".to_owned(),
                 "recency_field" => "--recency".to_owned(),

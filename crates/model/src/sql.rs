@@ -1,41 +1,8 @@
-//! A model's SQL, rendered late and traceable to the user's lines.
+//! SQL that can be traced to the user's lines.
 
 use std::ops::Range;
 
-use crate::{Diagnostic, Location};
-
-/// Renders a model's SQL once the planner knows what kind of run this is.
-pub trait Definition: Send + Sync {
-    fn render(&self, context: &Context) -> Result<Script, Diagnostic>;
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
-    pub incremental: bool,
-    /// Spells the window's predicate over an expression. Without it, every row is wanted.
-    pub window: Option<&'a dyn Fn(&str) -> String>,
-}
-
-impl Context<'_> {
-    pub fn increment_condition(&self, expression: &str) -> String {
-        self.window.map_or_else(|| "TRUE".to_owned(), |predicate| predicate(expression))
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Script {
-    /// Statements that run first. Each entry may hold several, separated by semicolons.
-    pub before: Vec<Sql>,
-    /// Operations and declarations have none.
-    pub query: Option<Sql>,
-    pub after: Vec<Sql>,
-}
-
-impl Definition for Script {
-    fn render(&self, _: &Context) -> Result<Script, Diagnostic> {
-        Ok(self.clone())
-    }
-}
+use crate::Location;
 
 /// From byte `offset` of the SQL on, the text came from `line` of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

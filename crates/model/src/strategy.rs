@@ -22,6 +22,8 @@ pub enum Strategy {
     Window(Window),
     /// Replaces the rows whose values of these SQL expressions occur in the batch.
     Partitions(Vec<String>),
+    /// Replaces the rows that each partition of the model's `partitioner` gave last time.
+    Sources,
 }
 
 impl Strategy {
@@ -30,7 +32,7 @@ impl Strategy {
             Self::Append => "append",
             Self::Merge(_) => "merge",
             Self::Window(_) => "window",
-            Self::Partitions(_) => "partitions",
+            Self::Partitions(_) | Self::Sources => "partitions",
         }
     }
 }
@@ -57,11 +59,32 @@ pub enum UpdateColumns {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Window {
+    /// A column, or with `expression` only the name by which users know the key.
     pub key: String,
-    pub grain: Grain,
+    /// SQL over the result's columns, without a table before them, that gives a date or a timestamp.
+    pub expression: Option<String>,
+    pub periods: Periods,
     /// How far back to go changes no row that a rebuild would give, so it is not part of the definition.
     #[serde(skip)]
     pub offset: u32,
+}
+
+/// How time is cut up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Periods {
+    pub grain: Grain,
+    /// For grains shorter than a day, how many make a period. It divides the next larger unit.
+    pub multiple: u8,
+    /// Days after Monday.
+    pub week_start: u8,
+    /// Months after January in which years, and so quarters, start.
+    pub year_start: u8,
+}
+
+impl From<Grain> for Periods {
+    fn from(grain: Grain) -> Self {
+        Self { grain, multiple: 1, week_start: 0, year_start: 0 }
+    }
 }
 
 /// An enum that users pick by name, in any letter case.
@@ -140,6 +163,9 @@ pub struct WriteOptions {
     pub increment_offset: Option<u32>,
     /// Picks no strategy by itself, since in SQLX it is also a storage hint.
     pub partition_by: Vec<String>,
+    /// The model has a `partitioner`, whose partitions are replaced unless another strategy is chosen.
+    #[serde(skip)]
+    pub has_partitions: bool,
     pub on_schema_change: Option<String>,
     pub change_mode: Option<String>,
     pub protected: bool,
@@ -176,6 +202,7 @@ impl WriteOptions {
             Some(name) => name,
             None if window_option.is_some() => StrategyName::Window,
             None if key_option.or(merge_option).is_some() => StrategyName::Merge,
+            None if self.has_partitions => StrategyName::Partitions,
             None => StrategyName::Append,
         };
         // Dataform ignores the key when it overwrites partitions, and projects rely on that.
@@ -218,21 +245,20 @@ impl WriteOptions {
                 key: self
                     .increment_key
                     .ok_or_else(|| needs(window_option.unwrap_or("incremental_strategy"), "increment_key"))?,
-                grain: parse(format, "increment_grain", &self.increment_grain)?.unwrap_or(Grain::Day),
+                expression: None,
+                periods: parse(format, "increment_grain", &self.increment_grain)?.unwrap_or(Grain::Day).into(),
                 offset: self.increment_offset.unwrap_or(0),
             }),
+            StrategyName::Partitions if self.partition_by.is_empty() && self.has_partitions => Strategy::Sources,
             StrategyName::Partitions if self.partition_by.is_empty() => {
                 return Err(needs("incremental_strategy", "partition_by"));
             }
             StrategyName::Partitions => Strategy::Partitions(self.partition_by),
         };
-        let format_rule = match format {
-            Format::Sqlx | Format::Upsert => ChangeMode::Patch,
-        };
         Ok(Incremental {
             strategy,
             on_schema_change: parse(format, "on_schema_change", &self.on_schema_change)?,
-            change_mode: parse(format, "change_mode", &self.change_mode)?.unwrap_or(format_rule),
+            change_mode: parse(format, "change_mode", &self.change_mode)?.unwrap_or(format.change_mode()),
             protected: self.protected,
         })
     }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use sqlparser::dialect::{BigQueryDialect, DuckDbDialect, GenericDialect, PostgreSqlDialect};
-pub(crate) use sqlparser::tokenizer::Token;
+pub use sqlparser::tokenizer::Token;
 use sqlparser::tokenizer::{Location, Tokenizer};
 
 use crate::{Dialect, Sql, Upsert};
 
 /// The tokens of `text` with their bytes, without comments and spacing. `None` if, say, a string never ends.
-pub(crate) fn scan(text: &str, dialect: Dialect) -> Option<Vec<(Token, Range<usize>)>> {
+pub fn scan(text: &str, dialect: Dialect) -> Option<Vec<(Token, Range<usize>)>> {
     let scan = |grammar: &dyn sqlparser::dialect::Dialect| Tokenizer::new(grammar, text).tokenize_with_location().ok();
     let tokens = match dialect {
         // DuckDB's lexical rules (nested comments, escape strings) are PostgreSQL's, bar a few operators.

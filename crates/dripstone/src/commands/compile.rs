@@ -47,7 +47,7 @@ fn kind(model: &Model) -> String {
 fn model_json(graph: &Graph, index: usize) -> Value {
     let model = &graph.models()[index];
     let query = |incremental| {
-        let script = model.definition.render(&Rendering { incremental, window: None }).ok()?;
+        let script = model.definition.render(&Rendering { incremental, ..Rendering::default() }).ok()?;
         script.query.map(|Sql { text, .. }| text)
     };
     json!({

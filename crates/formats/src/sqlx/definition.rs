@@ -65,7 +65,7 @@ impl Definition for Evaluated {
         if let Some(filter) = queries.filter.as_ref().filter(|filter| later.is_some() && !is_blank(filter)) {
             query = query.map(|query| filtered(query, &fill_markers(filter, context)));
         }
-        Ok(Script { before: fill(&pass.before), query, after: fill(&pass.after) })
+        Ok(Script { before: fill(&pass.before), query, after: fill(&pass.after), ..Script::default() })
     }
 }
 

@@ -45,6 +45,7 @@ pub fn read(config: &mut Config, fields: &mut Fields) -> Option<Incremental> {
             .cloned()
             .and_then(fields::texts)
             .unwrap_or_default(),
+        has_partitions: false,
         on_schema_change: word(fields, "onSchemaChange", &["ignore", "fail", "extend", "synchronize"]),
         change_mode: fields.text("changeMode"),
         protected: fields.flag("protected").unwrap_or(false),

@@ -99,7 +99,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
 
     let known_keys = std::mem::take(&mut state.keys);
     match (strategy, increment.window) {
-        (Strategy::Append, _) | (Strategy::Window(_), None) => {
+        (Strategy::Append | Strategy::Sources, _) | (Strategy::Window(_), None) => {
             work.run([planner.fill(&model.table, batch.clone(), false)])?
         }
         (Strategy::Window(_), Some((window, by_clock))) => {

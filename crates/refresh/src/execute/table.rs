@@ -94,7 +94,7 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     let definition = reading::definition(model, planner.spelling.dialect())?;
     let mut tables = vec![model.table.clone()];
     for incremental in [false, true].into_iter().filter(|&it| !it || model.incremental().is_some()) {
-        let script = model.definition.render(&Context { incremental, window: None })?;
+        let script = model.definition.render(&Context { incremental, ..Context::default() })?;
         tables.extend(destinations(worker, &planner.statements(&[script.before, script.after].concat())?)?);
     }
 
@@ -140,8 +140,12 @@ fn attempt(
         }
         _ => None,
     };
-    let predicate = window.as_ref().map(|window| |expression: &str| window.range.predicate(expression));
-    let context = Context { incremental: decision.way == Way::Increment, window: predicate.as_ref().map(|it| it as _) };
+    let context = Context {
+        incremental: decision.way == Way::Increment,
+        window: window.as_ref().map(|window| &window.range.bounds),
+        now: work.warehouse.clock(),
+        ..Context::default()
+    };
     let script = model.definition.render(&context)?;
     let (before, after) = (planner.statements(&script.before)?, planner.statements(&script.after)?);
     if before.iter().any(Statement::is_outside) && !known.outside_done {

@@ -40,7 +40,7 @@ pub(crate) fn decide(
     };
 
     let restored = state.is_some_and(|state| state.restored);
-    let change_mode = if restored { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };
+    let change_mode = if restored || model.manual { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };
     if edited && change_mode == Some(ChangeMode::Manual) && !request.full_refresh && !request.keep_history {
         let since = if restored { "the restored rows were written" } else { "the table was last written" };
         return Err(Diagnostic::new(format!("the definition has changed since {since}"))
@@ -79,6 +79,7 @@ pub(crate) fn decide(
 pub(crate) fn routine(incremental: &Incremental) -> String {
     match &incremental.strategy {
         Strategy::Append => "append".to_owned(),
+        Strategy::Sources => "replace changed partitions".to_owned(),
         Strategy::Merge(merge) if merge.keys.is_empty() => format!("{} merge on whole rows", merge.mode.name()),
         Strategy::Merge(merge) => format!("{} merge on {}", merge.mode.name(), quoted(&merge.keys)),
         Strategy::Window(window) => format!("window on `{}`", window.key),

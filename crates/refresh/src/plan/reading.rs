@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use dripstone_engine::{Column, Family};
-use dripstone_model::{Context, Diagnostic, Dialect, Model, Script, tokens};
+use dripstone_model::{Bounds, Context, Diagnostic, Dialect, Model, Script, tokens};
 
 const CLOCKS: [&str; 6] =
     ["current_date", "current_timestamp", "current_datetime", "current_time", "localtimestamp", "localtime"];
@@ -27,8 +27,13 @@ pub(crate) fn definition(model: &Model, dialect: Dialect) -> Result<String, Diag
         parts.push(serde_json::to_string(&incremental.strategy).unwrap_or_default());
         runs.push(true);
     }
+    if let Some(fingerprint) = model.definition.fingerprint() {
+        parts.push(fingerprint);
+        runs.clear();
+    }
+    let window = Bounds { start: Some("start".to_owned()), end: None };
     for incremental in runs {
-        let script = model.definition.render(&Context { incremental, window: Some(&str::to_owned) })?;
+        let script = model.definition.render(&Context { incremental, window: Some(&window), ..Context::default() })?;
         for section in [&script.before[..], script.query.as_slice(), &script.after[..]] {
             parts.extend(section.iter().flat_map(|sql| tokens::words(&sql.text, dialect)).filter(|word| word != ";"));
             parts.push("\n".to_owned());
@@ -111,16 +116,17 @@ pub(crate) fn origins(query: &str, columns: &[Column], dialect: Dialect) -> Vec<
 
 /// Whether the clock may decide which rows the query returns, and not only what a column holds.
 pub(crate) fn limited_by_clock(script: &Script, dialect: Dialect) -> bool {
-    script.before.iter().chain(&script.query).any(|sql| {
-        let words = tokens::words(&sql.text, dialect);
-        let shown = select_list(&words).filter(|_| script.query.as_ref() == Some(sql)).unwrap_or_default();
-        (0..words.len()).filter(|at| !shown.contains(at)).any(|at| {
-            let called = words.get(at + 1).is_some_and(|next| next == "(");
-            CLOCKS.contains(&words[at].as_str())
-                || called && CLOCK_FUNCTIONS.contains(&words[at].as_str())
-                || matches!(words[at].as_str(), "'now'" | "'today'" | "'yesterday'")
+    script.limited_by_clock
+        || script.before.iter().chain(&script.query).any(|sql| {
+            let words = tokens::words(&sql.text, dialect);
+            let shown = select_list(&words).filter(|_| script.query.as_ref() == Some(sql)).unwrap_or_default();
+            (0..words.len()).filter(|at| !shown.contains(at)).any(|at| {
+                let called = words.get(at + 1).is_some_and(|next| next == "(");
+                CLOCKS.contains(&words[at].as_str())
+                    || called && CLOCK_FUNCTIONS.contains(&words[at].as_str())
+                    || matches!(words[at].as_str(), "'now'" | "'today'" | "'yesterday'")
+            })
         })
-    })
 }
 
 /// Whether the query promises an order of rows.

@@ -1,7 +1,7 @@
 //! The window strategy: which periods to replace, and the one predicate that says so.
 
 use dripstone_engine::{Column, Family, Row};
-use dripstone_model::{Diagnostic, Format, Grain, TableName, Window};
+use dripstone_model::{Bounds, Diagnostic, Format, Grain, TableName, Window};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Span, Timestamp, Unit, ZonedDateTime, ZonedDateTimeRound};
@@ -18,21 +18,10 @@ pub(crate) struct Periods {
     zone: TimeZone,
 }
 
-/// Half open. A missing end is no limit.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Range {
-    start: Option<String>,
-    end: Option<String>,
+    pub bounds: Bounds,
     pub description: String,
-}
-
-impl Range {
-    /// Serves the source filter, the delete and the insert. Rows with no key belong to every window.
-    pub(crate) fn predicate(&self, expression: &str) -> String {
-        let start = self.start.iter().map(|start| format!("({expression}) >= {start}"));
-        let end = self.end.iter().map(|end| format!("({expression}) < {end}"));
-        format!("({} OR ({expression}) IS NULL)", all(start.chain(end)))
-    }
 }
 
 impl Periods {
@@ -48,8 +37,8 @@ impl Periods {
             let (name, found) = (&key.name, &key.data_type.sql);
             return Err(Diagnostic::new(format!("`{name}` in `{option}` must be a date or a timestamp, not {found}")));
         }
-        let finer_than_key = key.data_type.family == Family::Date && unit(window.grain).is_some();
-        let grain = if finer_than_key { Grain::Day } else { window.grain };
+        let finer_than_key = key.data_type.family == Family::Date && unit(window.periods.grain).is_some();
+        let grain = if finer_than_key { Grain::Day } else { window.periods.grain };
         Ok(Self { key, grain, offset: window.offset, zone: zone.clone() })
     }
 
@@ -118,7 +107,10 @@ impl Periods {
             (None, Some(end)) => format!("before {}", show(end)),
             (Some(start), Some(end)) => format!("from {} until {}", show(start), show(end)),
         };
-        Range { start: start.map(|it| self.literal(&it)), end: end.map(|it| self.literal(&it)), description }
+        Range {
+            bounds: Bounds { start: start.map(|it| self.literal(&it)), end: end.map(|it| self.literal(&it)) },
+            description,
+        }
     }
 
     fn floor(&self, time: &ZonedDateTime) -> Option<ZonedDateTime> {
@@ -177,8 +169,8 @@ impl Planner {
     ) -> Vec<Step> {
         let table = self.table(table);
         let (stored, own) = (self.of("t", key), self.of("s", key));
-        let wanted = format!("{} AS s WHERE {}", batch.table, range.predicate(&own));
-        let mut replaced = range.predicate(&stored);
+        let wanted = format!("{} AS s WHERE {}", batch.table, range.bounds.predicate(&own));
+        let mut replaced = range.bounds.predicate(&stored);
         let mut steps = Vec::new();
         if limited_by_clock {
             let reached = format!("({stored} IS NULL OR {stored} >= (SELECT min({own}) FROM {} AS s))", batch.table);
