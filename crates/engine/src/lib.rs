@@ -4,8 +4,8 @@ mod catalog;
 pub mod conversion;
 mod duckdb;
 mod error;
-mod postgres;
 pub mod files;
+mod postgres;
 mod spelling;
 mod types;
 

@@ -15,6 +15,7 @@ pub struct Entry {
 pub struct Catalog {
     entries: Vec<Entry>,
     by_name: HashMap<String, Vec<usize>>,
+    by_lower_name: HashMap<String, Vec<usize>>,
 }
 
 impl Catalog {
@@ -22,12 +23,17 @@ impl Catalog {
     pub fn add(&mut self, declared: &TableName, table: &TableName, findable: bool) {
         if findable {
             self.by_name.entry(declared.name.clone()).or_default().push(self.entries.len());
+            self.by_lower_name.entry(declared.name.to_lowercase()).or_default().push(self.entries.len());
         }
         self.entries.push(Entry { declared: declared.clone(), table: table.clone() });
     }
 
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    pub fn named_in_any_case(&self, name: &str) -> impl Iterator<Item = &Entry> + use<'_> {
+        self.by_lower_name.get(&name.to_lowercase()).into_iter().flatten().map(|&entry| &self.entries[entry])
     }
 
     /// The entries that agree with every part that `wanted` gives.

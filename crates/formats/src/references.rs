@@ -1,11 +1,98 @@
 //! Finds the project's tables in plain SQL.
 
-use dripstone_model::{Sql, TableName};
+mod mentions;
+
+use std::ops::Range;
+
+use dripstone_model::{Dialect, Sql, TableName};
 
 use crate::Settings;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Entry};
+use mentions::{Mention, Mentions};
 
 /// The SQL with each of the project's tables under its name in the target, and those names.
-pub fn link(sql: Sql, _catalog: &Catalog, _settings: &Settings) -> (Sql, Vec<TableName>) {
-    (sql, Vec::new())
+/// A model's own table is among them if it names itself: the caller knows which that is.
+pub fn link(sql: Sql, catalog: &Catalog, settings: &Settings) -> (Sql, Vec<TableName>) {
+    let linked = Linker { catalog, settings, hidden: None }.link(sql);
+    (linked.sql, linked.tables)
+}
+
+pub struct Linker<'a> {
+    pub catalog: &'a Catalog,
+    pub settings: &'a Settings,
+    /// A table that does not answer to its bare name.
+    pub hidden: Option<&'a TableName>,
+}
+
+pub struct Linked {
+    pub sql: Sql,
+    pub tables: Vec<TableName>,
+    /// A path or one of DuckDB's file readers stands where a table would.
+    pub reads_files: bool,
+}
+
+impl<'a> Linker<'a> {
+    pub fn link(&self, mut sql: Sql) -> Linked {
+        let Mentions { tables: mentions, columns, reads_files } = mentions::find(&sql.text, self.settings.dialect);
+        let (mut tables, mut edits) = (Vec::new(), Vec::<(Range<usize>, String)>::new());
+        for mention in &mentions {
+            let Some(Entry { table, .. }) = self.resolve(&mention.name.exact()) else { continue };
+            if !tables.contains(table) {
+                tables.push(table.clone());
+            }
+            edits.extend(self.respell(mention, table, &sql.text).map(|text| (mention.range.clone(), text)));
+        }
+        // `schema.table.column` would go on naming the old schema.
+        for column in columns.iter().filter(|_| !edits.is_empty()).collect::<Vec<_>>() {
+            if self.resolve(&column.name.exact()).is_some_and(|entry| !self.means(column, &entry.table)) {
+                edits.push((column.range.start..column.last.start, String::new()));
+            }
+        }
+        edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
+        edits.into_iter().for_each(|(range, text)| sql.replace(range, &text));
+        Linked { sql, tables, reads_files }
+    }
+
+    /// Among several tables of one name, that in the project's own schema wins, then that in the same letter case.
+    pub fn resolve(&self, wanted: &TableName) -> Option<&'a Entry> {
+        let agrees = |wanted: &Option<String>, actual: &Option<String>| match (wanted, actual) {
+            (Some(wanted), Some(actual)) => wanted.eq_ignore_ascii_case(actual),
+            (wanted, _) => wanted.is_none(),
+        };
+        let fits = |entry: &&Entry| {
+            agrees(&wanted.schema, &entry.declared.schema)
+                && agrees(&wanted.database, &entry.declared.database)
+                && (wanted.schema.is_some() || self.hidden != Some(&entry.table))
+        };
+        let rank = |entry: &Entry| {
+            (entry.declared.schema == self.settings.effective.schema, entry.declared.name == wanted.name)
+        };
+        let found: Vec<_> = self.catalog.named_in_any_case(&wanted.name).filter(fits).collect();
+        let best = found.iter().copied().max_by_key(|entry| rank(entry))?;
+        found.iter().all(|entry| rank(entry) < rank(best) || entry.table == best.table).then_some(best)
+    }
+
+    /// Whether the engine would take the mention for `table` as it stands.
+    fn means(&self, mention: &Mention, table: &TableName) -> bool {
+        let engine = self.settings.target.dialect();
+        let mut read = mention.name.as_sql(engine);
+        read.schema = read.schema.or(engine.default_schema().map(str::to_owned));
+        read.folded(engine) == table.folded(engine)
+    }
+
+    fn respell(&self, mention: &Mention, table: &TableName, text: &str) -> Option<String> {
+        if self.means(mention, table) {
+            return None;
+        }
+        let engine = self.settings.target.dialect();
+        let mut spelling = engine.table(table);
+        if mention.takes_alias && engine.fold(&mention.name.as_sql(engine).name) != engine.fold(&table.name) {
+            let alias = match self.settings.dialect {
+                Dialect::BigQuery => engine.identifier(&mention.name.as_sql(engine).name),
+                _ => text[mention.last.clone()].to_owned(),
+            };
+            spelling = format!("{spelling} AS {alias}");
+        }
+        Some(spelling)
+    }
 }

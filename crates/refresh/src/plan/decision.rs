@@ -40,7 +40,8 @@ pub(crate) fn decide(
     };
 
     let restored = state.is_some_and(|state| state.restored);
-    let change_mode = if restored || model.manual { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };
+    let change_mode =
+        if restored || model.manual { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };
     if edited && change_mode == Some(ChangeMode::Manual) && !request.full_refresh && !request.keep_history {
         let since = if restored { "the restored rows were written" } else { "the table was last written" };
         return Err(Diagnostic::new(format!("the definition has changed since {since}"))
