@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use dripstone_model::Selection;
 
+use crate::commands::ProjectCommand;
+
 /// Keeps warehouse tables up to date by doing only the new work.
 #[derive(Parser)]
 #[command(
@@ -71,6 +73,7 @@ Examples:
   dripstone run -s tag:hourly --exclude 'tmp_*'
   dripstone run -s orders --full-refresh   Rebuild, keeping the old rows for `restore`
   dripstone run -s daily --from 2026-03-01 --to 2026-03-08
+  dripstone run --due                      What schedules ask for; call it every few minutes
   dripstone run --schema-suffix my_branch  Build beside production")]
     Run(RunArgs),
     /// Merge a table, a view, a query or files into a table
@@ -96,6 +99,9 @@ Examples:
     /// Run SQLX unit tests
     #[command(after_help = "Examples:\n  dripstone test\n  dripstone test 'revenue_*'")]
     Test(TestArgs),
+    /// Rill's spellings: `project refresh` and `project partitions`
+    #[command(subcommand)]
+    Project(ProjectCommand),
     /// Print a completion script for a shell
     #[command(
         after_help = "Examples:\n  source <(dripstone completions bash)\n  dripstone completions fish > ~/.config/fish/completions/dripstone.fish"
@@ -162,6 +168,7 @@ impl SelectionArgs {
             exclude: self.exclude.clone(),
             ancestors: self.include_deps,
             descendants: self.include_dependents,
+            with_assertions: false,
         }
     }
 }
@@ -191,6 +198,9 @@ pub struct RunArgs {
     /// Rebuild incremental tables from their full query
     #[arg(long)]
     pub full_refresh: bool,
+    /// Only what a schedule or a trigger asks for, and its dependants
+    #[arg(long)]
+    pub due: bool,
     /// Keep the rows of a table whose changed definition would rebuild it or hold it
     #[arg(long, conflicts_with = "full_refresh")]
     pub keep_history: bool,
@@ -287,6 +297,7 @@ pub struct QueryArgs {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum RowFormat {
+    #[value(alias = "human")]
     Table,
     Csv,
     Json,

@@ -1,10 +1,11 @@
 //! From arguments to a project's settings and an open target.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use dripstone_engine::Access;
 use dripstone_formats::{Overrides, Project, Settings, parse_duration};
-use dripstone_model::{Diagnostic, Target};
+use dripstone_model::{Diagnostic, Graph, Secrets, Target};
 use dripstone_refresh::{Cancellation, Observer, Options, Warehouse};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -20,6 +21,8 @@ pub struct Context {
     /// The target as it is best shown from where the command was typed.
     pub target: String,
     pub verbose: bool,
+    /// Known once the project has been read.
+    secrets: OnceLock<Secrets>,
 }
 
 impl Context {
@@ -50,15 +53,31 @@ impl Context {
             Target::DuckDb(path) => path.strip_prefix(&here).unwrap_or(path).display().to_string(),
             other => other.to_string(),
         };
-        Ok(Self { settings, cancellation: Cancellation::default(), time_zone, target, verbose: common.verbose })
+        Ok(Self {
+            settings,
+            cancellation: Cancellation::default(),
+            time_zone,
+            target,
+            verbose: common.verbose,
+            secrets: OnceLock::new(),
+        })
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.get().map_or_else(|| text.to_owned(), |secrets| secrets.redact(text))
+    }
+
+    pub fn graph(&self) -> Result<Graph, Exit> {
+        Ok(self.project()?.graph)
     }
 
     pub fn project(&self) -> Result<Project, Exit> {
         let project = Project::load(&self.settings);
+        self.secrets.get_or_init(|| project.secrets.clone());
         project.warnings.iter().for_each(output::warning);
         if project.graph.models().is_empty() && project.tests.is_empty() {
             let error = Diagnostic::new(format!("no models in {}", self.settings.folder.display())).hint(
-                "models live in definitions/; --project names another folder, and `dripstone init` writes an example",
+                "models live in definitions/, models/, flows/ or .lkml files; --project names another folder, and `dripstone init` writes an example",
             );
             return Err(Exit::wrong(error));
         }
@@ -108,6 +127,8 @@ impl Context {
             schemas,
             now,
             folder: folder.clone(),
+            downloads: std::env::var_os("DRIPSTONE_NO_DOWNLOADS").is_none_or(|value| value.is_empty()),
+            secrets: self.secrets.get().cloned().unwrap_or_default(),
             cancellation: self.cancellation.clone(),
             observer,
         };
@@ -115,6 +136,7 @@ impl Context {
     }
 
     pub fn failed(&self, error: Diagnostic) -> Exit {
+        let error = Diagnostic { message: self.redact(&error.message), ..error };
         if self.cancellation.is_cancelled() { Exit::Cancelled } else { Exit::failed(error) }
     }
 }

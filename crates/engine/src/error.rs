@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Conflict,
     /// The connection is gone, and its open transaction with it.
     Disconnected,
+    /// The connection was lost during the commit, and there is no telling what became of it.
+    Unsettled,
     Cancelled,
     Other,
 }
@@ -49,6 +51,11 @@ impl Error {
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    /// For a statement that had `before` put in front of it: points into the statement again.
+    pub(crate) fn within(self, before: &str) -> Self {
+        Self { position: self.position.and_then(|position| position.checked_sub(before.len())), ..self }
     }
 
     /// Running the whole transaction again may succeed, and cannot repeat its writes.

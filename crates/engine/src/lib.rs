@@ -7,6 +7,7 @@ mod error;
 pub mod files;
 mod postgres;
 mod spelling;
+pub mod transfer;
 mod types;
 
 use std::sync::Arc;
@@ -59,6 +60,8 @@ pub fn open(target: &Target, options: &OpenOptions, waiting: Waiting) -> Result<
 pub struct Capabilities {
     /// No other process can write while the engine is open, so state read once stays true.
     pub exclusive: bool,
+    /// It is the embedded DuckDB, and reads files by itself.
+    pub embedded: bool,
     /// `CREATE OR REPLACE TABLE` leaves views working and shows no reader an empty table.
     /// Without it, a rebuild refills the table in place wherever it can.
     pub replaces_tables: bool,
@@ -75,6 +78,9 @@ pub trait Engine: Send + Sync {
     fn capabilities(&self) -> Capabilities;
     fn spelling(&self) -> &'static dyn Spelling;
     fn connect(&self) -> Result<Box<dyn Session>>;
+
+    /// A session of the DuckDB that `Session::import` reads from: the engine itself, or an empty one beside it.
+    fn embedded(&self) -> Result<Box<dyn Session>>;
 }
 
 /// Receives a result without it ever being held whole. Returning `false` stops the query.

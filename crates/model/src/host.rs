@@ -75,3 +75,14 @@ pub trait Partitioner: Send + Sync {
     /// In the order in which they are loaded. `context` holds the model's state.
     fn list(&self, context: &Context, host: &mut dyn Host) -> Result<Vec<Part>, Diagnostic>;
 }
+
+impl std::fmt::Display for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Boolean(value) => value.fmt(f),
+            Self::Number(text) | Self::Text(text) => f.write_str(text),
+            Self::List(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")),
+        }
+    }
+}

@@ -71,6 +71,16 @@ impl Model {
         }
     }
 
+    /// Whether a run leaves a table or a view under its name. Of assertions, only SQLX's do.
+    pub fn has_relation(&self) -> bool {
+        match self.kind {
+            Kind::Table | Kind::View { .. } | Kind::Incremental(_) => true,
+            Kind::Operation { has_output } => has_output,
+            Kind::Assertion { .. } => self.format == Format::Sqlx,
+            Kind::Declaration => false,
+        }
+    }
+
     pub fn incremental(&self) -> Option<&Incremental> {
         match &self.kind {
             Kind::Incremental(incremental) => Some(incremental),

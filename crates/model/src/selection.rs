@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::{Diagnostic, Graph, Model, UnitTest};
+use crate::{Diagnostic, Graph, Kind, Model, UnitTest};
 
 /// Selectors are `NAME`, `SCHEMA.NAME`, globs and `tag:TAG`, with `+` before for ancestors and after for descendants.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +14,8 @@ pub struct Selection {
     pub ancestors: bool,
     /// Read every included selector as if it ended with `+`.
     pub descendants: bool,
+    /// A model brings its own assertions.
+    pub with_assertions: bool,
 }
 
 impl Selection {
@@ -27,6 +29,10 @@ impl Selection {
             for (index, model) in graph.models().iter().enumerate() {
                 chosen[index] |= found[index] || by_tag && model.tags.is_empty() && !model.errors.is_empty();
             }
+        }
+        for (index, model) in graph.models().iter().enumerate().filter(|_| self.with_assertions) {
+            let is_owner = |&parent: &usize| matches!(&model.kind, Kind::Assertion { parent: Some(owner) } if *owner == graph.models()[parent].table);
+            chosen[index] |= graph.parents(index).iter().any(|parent| chosen[*parent] && is_owner(parent));
         }
         for selector in &self.exclude {
             let found = select(graph, selector, false, false)?;

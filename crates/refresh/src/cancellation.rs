@@ -11,12 +11,18 @@ pub struct Cancellation(Arc<Inner>);
 #[derive(Default)]
 struct Inner {
     cancelled: AtomicBool,
+    parent: Option<Cancellation>,
     sessions: Mutex<Vec<Weak<Interrupter>>>,
 }
 
 impl Cancellation {
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancelled.load(Ordering::SeqCst)
+        self.0.cancelled.load(Ordering::SeqCst) || self.0.parent.as_ref().is_some_and(Self::is_cancelled)
+    }
+
+    /// One that is cancelled with this one, and can also be by itself.
+    pub(crate) fn child(&self) -> Self {
+        Self(Arc::new(Inner { parent: Some(self.clone()), ..Inner::default() }))
     }
 
     pub fn cancel(&self) {
@@ -46,7 +52,9 @@ impl Cancellation {
     /// `interrupter` is called on cancellation for as long as its owner keeps it.
     pub(crate) fn watch(&self, interrupter: &Arc<Interrupter>) {
         let mut sessions = self.0.sessions.lock().unwrap_or_else(PoisonError::into_inner);
-        sessions.retain(|session| session.strong_count() > 0);
-        sessions.push(Arc::downgrade(interrupter));
+        let watched = Arc::downgrade(interrupter);
+        sessions.retain(|session| session.strong_count() > 0 && !session.ptr_eq(&watched));
+        sessions.push(watched);
+        self.0.parent.iter().for_each(|parent| parent.watch(interrupter));
     }
 }

@@ -14,8 +14,9 @@ mod warehouse;
 use jiff::Timestamp;
 
 pub use cancellation::Cancellation;
+pub use plan::parts::PartChoice;
 pub use report::{Action, Counts, Event, Observer, Report, Sample};
-pub use state::{Kept, PastRun};
+pub use state::{Kept, PartRecord, PastRun};
 pub use status::Status;
 pub use warehouse::{Options, Warehouse};
 
@@ -23,6 +24,9 @@ pub use warehouse::{Options, Warehouse};
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub full_refresh: bool,
+    /// Only what a schedule or a trigger asks for, and its dependants.
+    pub due: bool,
+    pub parts: PartChoice,
     /// Carry on with a table whose definition changed, where that would rebuild it or hold it.
     pub keep_history: bool,
     /// With either end, window models redo these periods instead of their newest.

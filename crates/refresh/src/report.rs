@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use dripstone_engine::{Column, Row, RowSink};
-use dripstone_model::{Diagnostic, TableName};
+use dripstone_model::{Diagnostic, Secrets, TableName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -55,6 +55,8 @@ pub struct Report {
     pub sample: Option<Sample>,
     /// Only in a plan.
     pub statements: Vec<String>,
+    /// The state that the table is left with.
+    pub(crate) record: Option<crate::state::Record>,
 }
 
 impl Report {
@@ -70,6 +72,17 @@ impl Report {
             errors: Vec::new(),
             sample: None,
             statements: Vec::new(),
+            record: None,
+        }
+    }
+
+    pub(crate) fn redact(&mut self, secrets: &Secrets) {
+        let errors = self.errors.iter_mut().flat_map(|error| error.hints.iter_mut().chain([&mut error.message]));
+        let cells = self.sample.iter_mut().flat_map(|sample| sample.rows.iter_mut().flatten().flatten());
+        for text in
+            self.notes.iter_mut().chain(&mut self.statements).chain([&mut self.reason]).chain(errors).chain(cells)
+        {
+            *text = secrets.redact(text);
         }
     }
 }
@@ -79,6 +92,8 @@ impl Report {
 pub struct Sample {
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
+    /// How many rows are enough.
+    pub most: Option<usize>,
 }
 
 impl RowSink for Sample {
@@ -89,7 +104,7 @@ impl RowSink for Sample {
 
     fn row(&mut self, row: &[Option<&str>]) -> bool {
         self.rows.push(row.iter().map(|cell| cell.map(str::to_owned)).collect());
-        true
+        self.most.is_none_or(|most| self.rows.len() < most)
     }
 }
 
@@ -105,6 +120,17 @@ pub enum Event<'a> {
     Ran {
         sql: &'a str,
         elapsed: Duration,
+    },
+    /// So many of a model's partitions have been tried.
+    Progress {
+        table: &'a TableName,
+        done: usize,
+        total: usize,
+    },
+    /// A model's own code printed this.
+    Printed {
+        table: &'a TableName,
+        line: &'a str,
     },
     Finished(&'a Report),
     /// Something that concerns no one model.

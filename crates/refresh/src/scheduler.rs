@@ -8,7 +8,7 @@ use dripstone_model::{Graph, Kind};
 use crate::execute::Worker;
 use crate::{Action, Event, Report, Warehouse};
 
-/// Refreshes one model, told whether anything before it in this run may have changed what it reads.
+/// Refreshes one model, told whether something that it reads was refreshed before it in this run.
 type Refresh<'a> = &'a (dyn Fn(&mut Worker, usize, bool) -> Report + Sync);
 
 /// What a model passes on to its dependants.
@@ -82,7 +82,7 @@ pub(crate) fn run(
             for &child in graph.children(index) {
                 let legacy = &mut guard.inherited[child];
                 legacy.failed = legacy.failed.or(inherited.failed).or((action == Action::Fail).then_some(index));
-                legacy.changed |= inherited.changed || action != Action::Skip;
+                legacy.changed |= if report.is_some() { action != Action::Skip } else { inherited.changed };
                 guard.unfinished_parents[child] -= 1;
                 if guard.unfinished_parents[child] == 0 {
                     guard.ready.insert(child);

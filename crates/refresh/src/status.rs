@@ -1,12 +1,13 @@
 //! What is known about each model's table.
 
 use dripstone_engine::RelationKind;
-use dripstone_model::{Kind, Model, TableName};
+use dripstone_model::{Kind, Model, TableName, Trigger};
 
-use crate::execute::{Outcome, Work};
+use crate::execute::{Outcome, Work, list_parts};
 use crate::plan::decision::OLDER_ROWS;
+use crate::plan::parts;
 use crate::plan::reading;
-use crate::state::{Kept, PastRun};
+use crate::state::{Kept, PartRecord, PastRun};
 
 #[derive(Debug, Clone)]
 pub struct Status {
@@ -22,6 +23,10 @@ pub struct Status {
     pub state: Vec<(&'static str, String)>,
     pub runs: Vec<PastRun>,
     pub kept: Vec<Kept>,
+    /// The stored row of its state query.
+    pub values: Vec<(String, String)>,
+    /// Those that have been tried.
+    pub partitions: Vec<PartRecord>,
 }
 
 pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<Vec<Status>> {
@@ -50,6 +55,10 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
         ];
         let facts = [
             ("strategy", model.incremental().map(crate::plan::decision::routine)),
+            (
+                "schedule",
+                Some(crate::plan::list(&model.schedule.triggers, describe_trigger)).filter(|text| !text.is_empty()),
+            ),
             ("clock", state.clock.filter(|_| is_incremental).map(|clock| format!("{clock:.0}"))),
             (
                 "columns",
@@ -67,8 +76,40 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
             notes: notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect(),
             state: facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
             runs: if has_state { PastRun::read(work.session, &planner, &model.table, runs)? } else { Vec::new() },
+            values: state
+                .values
+                .iter()
+                .flatten()
+                .map(|(name, value)| (name.clone(), work.warehouse.options.secrets.redact(&value.to_string())))
+                .collect(),
+            partitions: partitions(work, model, false)?,
             kept: all_kept.iter().filter(|kept| kept.table == model.table.folded(dialect)).cloned().collect(),
         });
     }
     Ok(statuses)
+}
+
+fn describe_trigger(trigger: &Trigger) -> String {
+    match trigger {
+        Trigger::Every(interval) => format!("every {interval:#}"),
+        Trigger::Calendar(calendar) => calendar.to_string(),
+        Trigger::Value(query) => {
+            format!("when `{}` changes", query.text.split_whitespace().collect::<Vec<_>>().join(" "))
+        }
+        Trigger::Once => "once".to_owned(),
+    }
+}
+
+pub(crate) fn partitions(work: &mut Work, model: &Model, pending: bool) -> Outcome<Vec<PartRecord>> {
+    let is_recorded = model.partitioner.is_some() && work.warehouse.has_state;
+    let mut records = if is_recorded { PartRecord::of(work.session, &work.planner, &model.table)? } else { Vec::new() };
+    if pending {
+        let values = work.record(&model.table)?.state.and_then(|state| state.values);
+        let known = records.iter().map(|record| (record.part.key.clone(), record.clone())).collect();
+        let waiting = parts::changed(&list_parts(work, model, values.as_ref())?, &known, false);
+        let keys: std::collections::HashSet<_> = waiting.iter().map(|part| part.key.clone()).collect();
+        records.retain(|record| !keys.contains(&record.part.key));
+        records.extend(waiting.into_iter().map(PartRecord::pending));
+    }
+    Ok(records)
 }

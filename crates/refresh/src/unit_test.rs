@@ -83,5 +83,5 @@ fn compare(work: &mut Work, test: &UnitTest) -> Outcome<()> {
     let message = format!("the rows differ: expected {}, got {}", wanted.len(), got.len());
     differences.truncate(ROWS_SHOWN);
     let columns = [Column::new("", DataType::new("", Family::Text(None)))].into_iter().chain(actual.columns).collect();
-    Err(Failure::from(Diagnostic::new(message)).showing(Sample { columns, rows: differences }))
+    Err(Failure::from(Diagnostic::new(message)).showing(Sample { columns, rows: differences, most: None }))
 }

@@ -1,20 +1,20 @@
 //! An open target, and what can be asked of it.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use dripstone_engine::files::ReadOptions;
 use dripstone_engine::{Access, Engine, ErrorKind, OpenOptions, RowSink};
-use dripstone_model::{Diagnostic, Dialect, Graph, Kind, Sql, TableName, Target, Upsert};
+use dripstone_model::{Diagnostic, Dialect, Graph, Kind, Model, Secrets, Sql, TableName, Target, Upsert};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::execute::{self, Job, Worker};
+use crate::execute::{self, Job, Run, Worker};
 use crate::plan::{Planner, Step};
-use crate::state::{self, Kept, Record};
+use crate::state::{self, Kept, PartRecord, Record};
 use crate::{Cancellation, Event, Observer, Report, Request, scheduler};
 
 pub struct Options<'a> {
@@ -31,6 +31,9 @@ pub struct Options<'a> {
     pub now: Option<Timestamp>,
     /// Where a relative path to a file starts.
     pub folder: PathBuf,
+    /// DuckDB may download an extension that a model's source needs.
+    pub downloads: bool,
+    pub secrets: Secrets,
     pub cancellation: Cancellation,
     pub observer: Observer<'a>,
 }
@@ -42,20 +45,24 @@ pub struct Warehouse<'a> {
     pub(crate) has_state: bool,
     /// Records read in one go, where no other process can change them. Each serves once: then it may be out of date.
     pub(crate) prefetched: Mutex<HashMap<TableName, Record>>,
+    /// The extensions and statements that the embedded DuckDB has been given.
+    pub(crate) set_up: Mutex<HashSet<String>>,
     pub(crate) idle: Mutex<Vec<execute::Connection>>,
 }
 
 impl<'a> Warehouse<'a> {
     pub fn open(target: &Target, options: Options<'a>) -> Result<Self, Diagnostic> {
-        let engine_options = OpenOptions {
-            access: options.access,
-            time_zone: options.time_zone.iana_name().unwrap_or("UTC").to_owned(),
-            lock_timeout: options.lock_timeout,
-            schemas: options.schemas.clone(),
-        };
-        let engine = dripstone_engine::open(target, &engine_options, &options.waiting(&target.to_string()))?;
+        let engine = options.open(target, options.access)?;
         let planner = Planner { spelling: engine.spelling(), capabilities: engine.capabilities() };
-        Ok(Self { engine, planner, options, has_state: false, prefetched: Mutex::default(), idle: Mutex::default() })
+        Ok(Self {
+            engine,
+            planner,
+            options,
+            has_state: false,
+            prefetched: Mutex::default(),
+            set_up: Mutex::default(),
+            idle: Mutex::default(),
+        })
     }
 
     /// Finds the state, and with write access creates it and the schemas that will be written to.
@@ -99,6 +106,10 @@ impl<'a> Warehouse<'a> {
         Ok(())
     }
 
+    pub(crate) fn is_plan(&self) -> bool {
+        self.options.access == Access::Read
+    }
+
     pub(crate) fn clock(&self) -> Timestamp {
         self.options.now.unwrap_or_else(Timestamp::now)
     }
@@ -117,11 +128,9 @@ impl<'a> Warehouse<'a> {
         jobs: usize,
     ) -> Result<Vec<Report>, Diagnostic> {
         self.prepare()?;
-        let views = execute::views_of(graph, self.planner.spelling.dialect());
-        let reports = scheduler::run(self, graph, selected, jobs, &|worker, index, upstream_changes| {
-            let (model, assertions) = (&graph.models()[index], graph.own_assertions(index).collect());
-            execute::refresh(worker, &Job { model, assertions, views: &views, request, upstream_changes })
-        });
+        let run = Run::new(self, graph, selected, request);
+        let reports =
+            scheduler::run(self, graph, selected, jobs, &|worker, index, follows| run.refresh(worker, index, follows));
         self.expire_kept();
         Ok(reports)
     }
@@ -142,9 +151,7 @@ impl<'a> Warehouse<'a> {
     pub fn restore(&mut self, graph: &Graph, model: usize) -> Result<Report, Diagnostic> {
         self.prepare()?;
         let views = execute::views_of(graph, self.planner.spelling.dialect());
-        let (model, request) = (&graph.models()[model], &Request::default());
-        let job = Job { model, assertions: Vec::new(), views: &views, request, upstream_changes: false };
-        Ok(execute::restore(&mut Worker::new(self), &job))
+        Ok(Job::alone(&graph.models()[model], &views, |job| execute::restore(&mut Worker::new(self), job)))
     }
 
     pub fn status(&mut self, graph: &Graph, selected: &[usize], runs: usize) -> Result<Vec<crate::Status>, Diagnostic> {
@@ -154,6 +161,12 @@ impl<'a> Warehouse<'a> {
         let models: Vec<_> = models.collect();
         let read = |work: &mut execute::Work| crate::status::read(work, &models, runs);
         Ok(Worker::new(self).transaction(&state::own_table("runs"), &[], read)?)
+    }
+
+    /// The partitions of a model's input that have been tried, then with `pending` those that the next run would load.
+    pub fn partitions(&mut self, model: &Model, pending: bool) -> Result<Vec<PartRecord>, Diagnostic> {
+        self.prepare()?;
+        Ok(Worker::new(self).transaction(&model.table, &[], |work| crate::status::partitions(work, model, pending))?)
     }
 
     /// Runs a user's statements as they are, giving `sink` each result. Calls of `upsert` are reported.
@@ -174,8 +187,8 @@ impl<'a> Warehouse<'a> {
             let discarded = worker.transaction(&kept.table, std::slice::from_ref(&kept.table), |work| {
                 // A restore may have taken the copy, and its tombstones, while we waited.
                 let listed = Kept::of(work.session, &self.planner, &kept.table)?.iter().any(|it| it.copy == kept.copy);
-                let tombstones = self.planner.drop_tombstones(kept.state.as_ref()).filter(|_| listed);
-                work.run(self.planner.discard(&kept).into_iter().chain(tombstones))
+                let described = self.planner.forget(&kept.copy, kept.state.as_ref().filter(|_| listed));
+                work.run(described.into_iter().chain([self.planner.drop_own(&kept.copy), self.planner.unlist(&kept)]))
             });
             let notice = match discarded {
                 Ok(()) => format!("dropped the expired copy of {} from {}", kept.table, kept.kept_at.strftime("%F")),
@@ -187,6 +200,12 @@ impl<'a> Warehouse<'a> {
 }
 
 impl Options<'_> {
+    pub(crate) fn open(&self, target: &Target, access: Access) -> dripstone_engine::Result<Box<dyn Engine>> {
+        let time_zone = self.time_zone.iana_name().unwrap_or("UTC").to_owned();
+        let options = OpenOptions { access, time_zone, lock_timeout: self.lock_timeout, schemas: self.schemas.clone() };
+        dripstone_engine::open(target, &options, &self.waiting(&target.to_string()))
+    }
+
     /// Says once that `what` is being waited for, and gives up on cancellation.
     pub(crate) fn waiting<'b>(&'b self, what: &'b str) -> impl Fn() -> bool + 'b {
         let said = Cell::new(false);

@@ -7,7 +7,8 @@ use crate::context::Context;
 use crate::output::{self, BOLD, grid};
 
 pub fn compile(common: &Common, args: &CompileArgs) -> Result<(), Exit> {
-    let project = Context::new(common, &args.overrides)?.project()?;
+    let context = Context::new(common, &args.overrides)?;
+    let project = context.project()?;
     let graph = &project.graph;
     let selected = args.selection.selection().apply(graph).map_err(Exit::wrong)?;
     let compiled: Vec<_> = selected.into_iter().filter(|&index| graph.models()[index].errors.is_empty()).collect();
@@ -17,7 +18,8 @@ pub fn compile(common: &Common, args: &CompileArgs) -> Result<(), Exit> {
 
     if args.json {
         let mut document = Map::new();
-        document.insert("models".to_owned(), compiled.iter().map(|&index| model_json(graph, index)).collect());
+        document
+            .insert("models".to_owned(), compiled.iter().map(|&index| model_json(&context, graph, index)).collect());
         document.extend(project.dataform_graph());
         output::json(&document);
     } else {
@@ -44,11 +46,14 @@ fn kind(model: &Model) -> String {
     format!("{}{strategy}{}", model.kind.name(), if model.disabled { ", disabled" } else { "" })
 }
 
-fn model_json(graph: &Graph, index: usize) -> Value {
+fn model_json(context: &Context, graph: &Graph, index: usize) -> Value {
     let model = &graph.models()[index];
     let query = |incremental| {
-        let script = model.definition.render(&Rendering { incremental, ..Rendering::default() }).ok()?;
-        script.query.map(|Sql { text, .. }| text)
+        let script = model
+            .definition
+            .render(&Rendering { incremental, now: jiff::Timestamp::now(), ..Rendering::default() })
+            .ok()?;
+        script.query.map(|Sql { text, .. }| context.redact(&text))
     };
     json!({
         "name": model.table.to_string(),

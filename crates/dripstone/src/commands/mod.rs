@@ -1,11 +1,13 @@
 mod compile;
 mod init;
+mod project;
 mod query;
 mod refresh;
 mod status;
 
 pub use compile::compile;
 pub use init::init;
+pub use project::{ProjectCommand, project};
 pub use query::query;
 pub use refresh::{plan, restore, run, test, upsert};
 pub use status::status;

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use dripstone_engine::Access;
 use dripstone_engine::files::ReadOptions;
-use dripstone_model::{Diagnostic, Dialect, Kind, Model, Selection, Strategy, TableName, Upsert, WriteOptions};
+use dripstone_model::{Diagnostic, Dialect, Graph, Kind, Model, Selection, Strategy, TableName, Upsert, WriteOptions};
 use dripstone_refresh::{Event, Request};
+use jiff::Timestamp;
 
 use crate::Exit;
 use crate::args::{Common, OverrideArgs, PlanArgs, ReadingArgs, RestoreArgs, RunArgs, TestArgs, UpsertArgs};
@@ -24,42 +25,72 @@ fn refresh(common: &Common, args: &RunArgs, tense: Tense) -> Result<(), Exit> {
     let context = Context::new(common, &args.overrides)?;
     let request = Request {
         full_refresh: args.full_refresh,
+        due: args.due,
         keep_history: args.keep_history,
         from: context.instant("--from", args.from.as_deref())?,
         to: context.instant("--to", args.to.as_deref())?,
+        ..Request::default()
     };
-    let now = context.instant("--now", args.now.as_deref())?;
-    let graph = context.project()?.graph;
-    let selected = args.selection.selection().apply(&graph).map_err(|error| {
-        // The name may be missing because its file is broken.
-        Exit::Wrong(graph.errors().into_iter().cloned().chain([error]).collect())
-    })?;
-    let is_reported = |model: &&Model| model.kind != Kind::Declaration || !model.errors.is_empty();
-    let models: Vec<_> = selected.iter().map(|&index| &graph.models()[index]).filter(is_reported).collect();
-    check_periods(&request, &models).map_err(Exit::wrong)?;
+    let (now, jobs) = (context.instant("--now", args.now.as_deref())?, args.jobs.map(usize::from));
+    Pass { selection: args.selection.selection(), request, now, jobs, tense, json: args.json }
+        .over(&context, &context.graph()?)
+}
 
-    let progress = Progress::start(&context, models.iter().map(|model| &model.table), tense, args.json);
-    let observer = |event: Event| progress.observe(event);
-    let engine = context.settings.target.dialect();
-    if context.settings.dialect == Dialect::BigQuery && engine != Dialect::BigQuery {
-        observer(Event::Notice(&format!("the project's SQL is BigQuery's, and {engine} runs it untranslated")));
-    }
-    let writes = |model: &&&Model| {
-        !model.disabled && model.errors.is_empty() && model.kind != Kind::Operation { has_output: false }
-    };
-    let schemas: BTreeSet<_> = models.iter().filter(writes).filter_map(|model| model.table.schema.clone()).collect();
-    let (access, jobs) = match tense {
-        // One at a time, so that a plan reads in order.
-        Tense::Planned { .. } => (Access::Read, 1),
-        _ => {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            (Access::Write, args.jobs.map(usize::from).or(context.settings.jobs).unwrap_or(cores.max(4)))
+/// One run or plan, however it was asked for.
+pub(super) struct Pass {
+    pub selection: Selection,
+    pub request: Request,
+    pub now: Option<Timestamp>,
+    pub jobs: Option<usize>,
+    pub tense: Tense,
+    pub json: bool,
+}
+
+impl Pass {
+    pub(super) fn over(self, context: &Context, graph: &Graph) -> Result<(), Exit> {
+        let Self { selection, request, now, jobs, tense, json } = self;
+        let selected = select(graph, &selection)?;
+        let is_reported = |model: &&Model| model.kind != Kind::Declaration || !model.errors.is_empty();
+        let models: Vec<_> = selected.iter().map(|&index| &graph.models()[index]).filter(is_reported).collect();
+        check_periods(&request, &models).map_err(Exit::wrong)?;
+
+        let progress = Progress::start(context, models.iter().map(|model| &model.table), tense, json);
+        let observer = |event: Event| progress.observe(event);
+        let engine = context.settings.target.dialect();
+        if context.settings.dialect == Dialect::BigQuery && engine != Dialect::BigQuery {
+            observer(Event::Notice(&format!("the project's SQL is BigQuery's, and {engine} runs it untranslated")));
         }
-    };
-    let mut warehouse = context.open(access, schemas.into_iter().collect(), now, &observer)?;
-    let reports = warehouse.run(&graph, &selected, &request, jobs).map_err(|error| context.failed(error))?;
-    drop(warehouse);
-    progress.finish(&context, &reports)
+        let writes = |model: &&&Model| !model.disabled && model.errors.is_empty() && model.has_relation();
+        let schemas: BTreeSet<_> =
+            models.iter().filter(writes).filter_map(|model| model.table.schema.clone()).collect();
+        let (access, jobs) = match tense {
+            // One at a time, so that a plan reads in order.
+            Tense::Planned { .. } => (Access::Read, 1),
+            _ => {
+                let cores = std::thread::available_parallelism().map_or(1, usize::from);
+                (Access::Write, jobs.or(context.settings.jobs).unwrap_or(cores.max(4)))
+            }
+        };
+        let mut warehouse = context.open(access, schemas.into_iter().collect(), now, &observer)?;
+        let reports = warehouse.run(graph, &selected, &request, jobs).map_err(|error| context.failed(error))?;
+        drop(warehouse);
+        progress.finish(context, &reports)
+    }
+}
+
+fn select(graph: &Graph, selection: &Selection) -> Result<Vec<usize>, Exit> {
+    // The name may be missing because its file is broken.
+    selection.apply(graph).map_err(|error| Exit::Wrong(graph.errors().into_iter().cloned().chain([error]).collect()))
+}
+
+pub(super) fn only_model(graph: &Graph, names: &[String]) -> Result<usize, Exit> {
+    match select(graph, &Selection { include: names.to_vec(), ..Selection::default() })?[..] {
+        [index] => Ok(index),
+        _ => Err(Exit::wrong(
+            Diagnostic::new(format!("`{}` names several models", names.join(",")))
+                .hint("name one, as SCHEMA.NAME if need be"),
+        )),
+    }
 }
 
 fn check_periods(request: &Request, models: &[&Model]) -> Result<(), Diagnostic> {
@@ -99,7 +130,6 @@ pub fn upsert(common: &Common, args: UpsertArgs) -> Result<(), Exit> {
     let progress = Progress::start(&context, [&table].into_iter(), tense, args.json);
     let observer = |event: Event| progress.observe(event);
     let mut warehouse = context.open(access, table.schema.iter().cloned().collect(), None, &observer)?;
-    observer(Event::Started(&table));
     let report = warehouse.upsert(&upsert, &reading).map_err(|error| context.failed(error))?;
     drop(warehouse);
     observer(Event::Finished(&report));
@@ -108,14 +138,8 @@ pub fn upsert(common: &Common, args: UpsertArgs) -> Result<(), Exit> {
 
 pub fn restore(common: &Common, args: &RestoreArgs) -> Result<(), Exit> {
     let context = Context::new(common, &args.overrides)?;
-    let graph = context.project()?.graph;
-    let selection = Selection { include: vec![args.model.clone()], ..Selection::default() };
-    let [index] = selection.apply(&graph).map_err(Exit::wrong)?[..] else {
-        return Err(Exit::wrong(
-            Diagnostic::new(format!("`{}` names several models", args.model))
-                .hint("restore one at a time, as SCHEMA.NAME"),
-        ));
-    };
+    let graph = context.graph()?;
+    let index = only_model(&graph, std::slice::from_ref(&args.model))?;
     let model = &graph.models()[index];
     if !model.errors.is_empty() {
         return Err(Exit::Wrong(model.errors.clone()));

@@ -1,5 +1,5 @@
 use dripstone_engine::Access;
-use dripstone_refresh::{Event, PastRun, Status};
+use dripstone_refresh::{Event, PartRecord, PastRun, Status};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ const RUNS_SHOWN: usize = 10;
 
 pub fn status(common: &Common, args: &StatusArgs) -> Result<(), Exit> {
     let context = Context::new(common, &args.overrides)?;
-    let graph = context.project()?.graph;
+    let graph = context.graph()?;
     let mut selection = args.selection.selection();
     selection.include.extend(args.models.iter().cloned());
     let selected = selection.apply(&graph).map_err(Exit::wrong)?;
@@ -46,7 +46,8 @@ fn definition(status: &Status) -> &'static str {
 }
 
 fn rows(status: &Status) -> String {
-    let is_missing = !status.exists && status.definition_changed.is_some() && status.kind != "operation";
+    let is_missing =
+        !status.exists && status.definition_changed.is_some() && !matches!(status.kind, "operation" | "assertion");
     status.rows.map_or(if is_missing { "missing" } else { "" }.to_owned(), |rows| number(rows as i64))
 }
 
@@ -106,6 +107,23 @@ fn detail(status: &Status, time: &dyn Fn(Timestamp) -> String) {
             output::result(&format!("\n  {BOLD}{title}{BOLD:#}\n  {}", lines.join("\n  ")));
         }
     };
+    let values = status.values.iter().map(|(name, value)| vec![name.clone(), value.clone()]);
+    section("State", &[("name", false), ("value", false)], values.collect());
+    let failed = status.partitions.iter().filter(|record| record.error.is_some());
+    let loaded = status.partitions.iter().rev().filter(|record| record.error.is_none());
+    let title = format!(
+        "Partitions: {} loaded, {} failed",
+        number(loaded.clone().count() as i64),
+        number(failed.clone().count() as i64)
+    );
+    let partition = |it: &PartRecord| {
+        vec![it.describe(), it.executed_at.map(time).unwrap_or_default(), it.error.clone().unwrap_or_default()]
+    };
+    section(
+        &title,
+        &[("partition", false), ("tried", false), ("error", false)],
+        failed.chain(loaded).take(RUNS_SHOWN).map(partition).collect(),
+    );
     let run = |run: &PastRun| {
         let reason = if run.action == "fail" { String::new() } else { run.reason.clone() };
         vec![time(run.started_at), output::seconds(run.seconds), outcome(run), reason]
@@ -136,6 +154,7 @@ fn status_json(status: &Status) -> Value {
     let kept = status.kept.iter().map(|kept| {
         json!({ "table": kept.copy.to_string(), "rows": kept.rows, "kept_at": kept.kept_at, "expires_at": kept.expires_at })
     });
+    let partition = |it: &PartRecord| json!({ "key": it.part.key, "data": it.describe(), "executed_at": it.executed_at, "error": it.error });
     json!({
         "name": status.table.to_string(),
         "kind": status.kind,
@@ -144,6 +163,8 @@ fn status_json(status: &Status) -> Value {
         "definition_changed": status.definition_changed,
         "notes": status.notes,
         "state": status.state.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<serde_json::Map<_, _>>(),
+        "values": status.values.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<serde_json::Map<_, _>>(),
+        "partitions": status.partitions.iter().map(partition).collect::<Vec<_>>(),
         "runs": status.runs.iter().map(run).collect::<Vec<_>>(),
         "kept": kept.collect::<Vec<_>>(),
     })

@@ -1,5 +1,6 @@
 //! A refresh as it happens: the target, a live line on a terminal, then one line for each model.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,8 @@ pub struct Progress {
     name_width: usize,
     started: Instant,
     bar: ProgressBar,
-    running: Mutex<Vec<String>>,
+    /// By name, with how far each has come.
+    running: Mutex<BTreeMap<String, String>>,
     /// One error may break several models.
     shown: Mutex<Vec<Diagnostic>>,
 }
@@ -87,15 +89,22 @@ impl Progress {
             Event::Ran { sql, elapsed } => {
                 self.bar.suspend(|| aside(&format!("{DIM}-- {:.1} ms\n{sql};{DIM:#}", elapsed.as_secs_f64() * 1000.0)));
             }
-            Event::Started(table) => running.push(inert(&table.to_string())),
+            Event::Printed { table, line } => {
+                self.bar.suspend(|| aside(&format!("{DIM}{table}:{DIM:#} {}", inert(line))))
+            }
+            Event::Started(table) => _ = running.insert(inert(&table.to_string()), String::new()),
+            Event::Progress { table, done, total } => {
+                _ = running.insert(inert(&table.to_string()), format!(" ({done}/{total})"))
+            }
             Event::Finished(report) => {
                 let name = inert(&report.table.to_string());
-                running.retain(|other| *other != name);
+                running.remove(&name);
                 self.bar.inc(1);
                 self.bar.suspend(|| self.show(report, &name));
             }
         }
-        self.bar.set_message(running.join(", "));
+        self.bar
+            .set_message(running.iter().map(|(name, detail)| format!("{name}{detail}")).collect::<Vec<_>>().join(", "));
     }
 
     fn show(&self, report: &Report, name: &str) {
@@ -108,10 +117,10 @@ impl Progress {
             (_, "operation") => (GOOD, "run"),
             (action, _) => (GOOD, action.name()),
         };
-        let has_rows = report.counts != Counts::default() || matches!(report.kind, "table" | "incremental");
+        let has_rows = matches!(report.kind, "table" | "incremental");
         let succeeded = matches!(report.action, Action::Build | Action::Increment);
         let details = [
-            (succeeded && has_rows && !is_plan).then(|| rows(report.counts)),
+            ((succeeded && has_rows || report.counts != Counts::default()) && !is_plan).then(|| rows(report.counts)),
             (verb != "pass").then(|| format!("{DIM}{}{DIM:#}", inert(&report.reason))),
             (!report.elapsed.is_zero() && !is_plan)
                 .then(|| format!("{DIM}{}{DIM:#}", seconds(report.elapsed.as_secs_f64()))),

@@ -61,7 +61,10 @@ fn assert_up_to_date(sandbox: &Sandbox) {
     let others = "select table_name from information_schema.tables \
                   where table_schema not in ('pg_catalog', 'information_schema') \
                   and table_name not in (select kept_as from _dripstone.kept)";
-    assert_eq!(sandbox.rows(others), ["appended", "audit", "format", "kept", "merged", "runs", "src", "windowed"]);
+    assert_eq!(
+        sandbox.rows(others),
+        ["appended", "audit", "format", "kept", "merged", "partitions", "runs", "src", "windowed"]
+    );
     // The log commits with the rows, so it accounts for each of them.
     let logged = "select sum(inserted) from _dripstone.runs where table_name = 'appended' and sequence >= \
                   (select max(sequence) from _dripstone.runs where table_name = 'appended' and action = 'build')";

@@ -26,6 +26,8 @@ fn open(sandbox: &Sandbox, time_zone: TimeZone, now: Option<Timestamp>) -> (Targ
         schemas: vec!["s".to_owned()],
         now,
         folder: sandbox.folder().to_owned(),
+        downloads: false,
+        secrets: Default::default(),
         cancellation: Cancellation::default(),
         observer: &|_| {},
     };

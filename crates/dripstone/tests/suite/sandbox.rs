@@ -115,7 +115,12 @@ impl Sandbox {
         let words = shlex::split(arguments).expect("balanced quotes");
         let variables = words.iter().take_while(|word| word.contains('=')).count();
         let mut command = Command::new(env!("CARGO_BIN_EXE_dripstone"));
-        command.current_dir(self.folder()).env_remove("DRIPSTONE_TARGET").stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(self.folder())
+            .env_remove("DRIPSTONE_TARGET")
+            .env("DRIPSTONE_NO_DOWNLOADS", "1")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         if self.engine == Engine::Postgres {
             command.env("DRIPSTONE_TARGET", self.target());
         }

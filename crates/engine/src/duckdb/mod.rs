@@ -81,6 +81,7 @@ impl Engine for DuckDb {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             exclusive: true,
+            embedded: true,
             replaces_tables: true,
             alters_under_indexes: false,
             prunes_joins: true,
@@ -95,6 +96,10 @@ impl Engine for DuckDb {
 
     fn connect(&self) -> Result<Box<dyn Session>> {
         Ok(Box::new(self.session()?))
+    }
+
+    fn embedded(&self) -> Result<Box<dyn Session>> {
+        self.connect()
     }
 }
 

@@ -5,7 +5,7 @@ use dripstone_model::TableName;
 use super::library::Connection;
 use super::spelling::data_type;
 use super::turns::{Turn, Turns};
-use crate::{Attachment, Column, DependentView, Error, Relation, Result, Row, RowSink, Session, Waiting};
+use crate::{Attachment, Column, DependentView, Relation, Result, Row, RowSink, Session, Waiting};
 
 pub(crate) struct DuckDbSession {
     connection: Connection,
@@ -27,7 +27,7 @@ impl DuckDbSession {
 
     /// Runs `sql` inside a longer statement, so that an error still points into `sql`.
     fn query_within(&mut self, before: &str, sql: &str) -> Result<Vec<Row>> {
-        self.query(&format!("{before}{sql}")).map_err(|error| shifted(error, before))
+        self.query(&format!("{before}{sql}")).map_err(|error| error.within(before))
     }
 }
 
@@ -65,7 +65,7 @@ impl Session for DuckDbSession {
         if let Ok(columns) = self.describe(&format!("FROM (\n{sql}\n)")) {
             if sink.columns(&columns) {
                 let streamed = self.connection.stream(&format!("{CAST_ALL}{sql}\n)"), &mut |row| sink.row(row));
-                streamed.map_err(|error| shifted(error, CAST_ALL))?;
+                streamed.map_err(|error| error.within(CAST_ALL))?;
             }
             return Ok(());
         }
@@ -114,8 +114,4 @@ impl Session for DuckDbSession {
 
 pub(super) fn text(row: &Row, index: usize) -> &str {
     row[index].as_deref().unwrap_or_default()
-}
-
-fn shifted(error: Error, before: &str) -> Error {
-    Error { position: error.position.and_then(|position| position.checked_sub(before.len())), ..error }
 }

@@ -10,7 +10,6 @@ use super::connection::{CopySink, Exchange, Handling};
 use super::session::PostgresSession;
 use super::spelling::PostgresSpelling;
 use super::{SQL, identifiers};
-use crate::duckdb::DuckDb;
 use crate::{Column, DataType, Error, ErrorKind, Family, Result, RowSink, Session, Spelling};
 
 const CHUNK_BYTES: usize = 1 << 16;
@@ -30,7 +29,7 @@ impl Import {
 
     pub fn run(&self, session: &mut PostgresSession, query: &str, table: &str) -> Result<String> {
         self.interrupted.store(false, Ordering::Relaxed);
-        let mut source = DuckDb::in_memory(&session.shared.options.time_zone)?.session()?;
+        let mut source = session.shared.embedded()?;
         *self.stop_reading.lock().unwrap_or_else(PoisonError::into_inner) = Some(source.interrupter());
         let copied = self.copy(&mut source, session, query, table);
         *self.stop_reading.lock().unwrap_or_else(PoisonError::into_inner) = None;

@@ -9,7 +9,7 @@ mod spelling;
 mod transaction;
 mod types;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use dripstone_model::Dialect;
 
@@ -17,6 +17,7 @@ use self::connection::{Config, Connection, Connector};
 use self::session::PostgresSession;
 use self::spelling::PostgresSpelling;
 use self::types::KnownTypes;
+use crate::duckdb::{DuckDb, DuckDbSession};
 use crate::{Capabilities, Engine, Error, ErrorKind, OpenOptions, Result, Row, Session, Spelling};
 
 const SQL: Dialect = Dialect::Postgres;
@@ -34,6 +35,17 @@ struct Shared {
     /// A statement that applies Dripstone's settings until the transaction ends.
     settings: String,
     types: KnownTypes,
+    embedded: OnceLock<Result<DuckDb>>,
+}
+
+impl Shared {
+    fn embedded(&self) -> Result<DuckDbSession> {
+        self.embedded
+            .get_or_init(|| DuckDb::in_memory(&self.options.time_zone))
+            .as_ref()
+            .map_err(Error::clone)?
+            .session()
+    }
 }
 
 impl Postgres {
@@ -43,7 +55,13 @@ impl Postgres {
         let lasting = |error: Error| if error.may_retry() { Error { kind: ErrorKind::Other, ..error } } else { error };
         let mut connection = connector.connect().map_err(lasting)?;
         let settings = transaction::settings(&mut connection, options).map_err(lasting)?;
-        let shared = Shared { connector, options: options.clone(), settings, types: KnownTypes::default() };
+        let shared = Shared {
+            connector,
+            options: options.clone(),
+            settings,
+            types: KnownTypes::default(),
+            embedded: OnceLock::new(),
+        };
         Ok(Self { shared: Arc::new(shared), spare: Mutex::new(Some(connection)) })
     }
 }
@@ -52,6 +70,7 @@ impl Engine for Postgres {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             exclusive: false,
+            embedded: false,
             replaces_tables: false,
             alters_under_indexes: true,
             prunes_joins: false,
@@ -68,6 +87,10 @@ impl Engine for Postgres {
         let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
         let connection = spare.map_or_else(|| self.shared.connector.connect(), Ok)?;
         Ok(Box::new(PostgresSession::new(Arc::clone(&self.shared), connection)))
+    }
+
+    fn embedded(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.shared.embedded()?))
     }
 }
 

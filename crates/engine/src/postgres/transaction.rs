@@ -106,7 +106,7 @@ pub(super) fn begin(session: &mut PostgresSession, tables: &[TableName], waiting
 /// Finds out, over a new connection, what became of a `COMMIT` that was answered only by `loss`.
 pub(super) fn outcome(session: &mut PostgresSession, receipt: Option<Receipt>, loss: Error) -> Result<()> {
     let unknown = || {
-        Error::other(format!("it is unknown whether the transaction committed: {loss}"))
+        Error::new(ErrorKind::Unsettled, format!("it is unknown whether the transaction committed: {loss}"))
             .with_hint("it committed whole or not at all, and the next run of a model continues from either")
     };
     let Some(Receipt { id, incarnation }) = receipt else { return Err(unknown()) };

@@ -4,7 +4,9 @@ use dripstone_engine::{Attachment, Column, RelationKind, Role};
 use dripstone_model::{Diagnostic, Sql, Strategy, TableName};
 
 use super::increment::{Merging, lookup_columns};
-use super::table::{Query, Subject, finish, relation_kind};
+use super::query::Query;
+use super::subject::Subject;
+use super::table::{finish, relation_kind};
 use super::{Outcome, Work};
 use crate::plan::finish::partitioning_digest;
 use crate::plan::merge::Roles;

@@ -31,8 +31,9 @@ impl Failure {
         Self { sample: Some(Box::new(sample)), ..self }
     }
 
-    pub(crate) fn is_shown(&self) -> bool {
-        self.sample.is_some()
+    /// Whether it is known that nothing was committed, and the user has not asked to stop.
+    pub(crate) fn may_repeat(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Cancelled | ErrorKind::Unsettled)
     }
 
     pub(crate) fn report(self, table: &TableName, kind: &'static str, origin: Option<&Location>) -> Report {

@@ -5,7 +5,7 @@ use dripstone_engine::{Column, DataType};
 use dripstone_model::{Diagnostic, Sql};
 
 use super::increment::Increment;
-use super::table::Query;
+use super::query::Query;
 use super::{Outcome, Work};
 use crate::plan::Batch;
 use crate::plan::columns::{Alignment, Pair, Rule, in_order};

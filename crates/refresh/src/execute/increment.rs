@@ -1,18 +1,21 @@
 //! Writes a batch into a table that stays, by the model's strategy.
 
 use dripstone_engine::files::Files;
-use dripstone_engine::{Column, Relation, RelationKind, Role};
+use dripstone_engine::{Column, Relation, RelationKind, Role, Row};
 use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Model, Sql, Strategy, Window};
 use jiff::Timestamp;
 
-use super::table::{Query, Subject, finish};
+use super::query::Query;
+use super::subject::Subject;
+use super::table::finish;
 use super::{Job, Outcome, Work, fit};
-use crate::plan::columns::{Reshape, Rule, align};
+use crate::plan::columns::{Reshape, Rule, align, named};
 use crate::plan::keys::Keys;
 use crate::plan::merge::{MergePlan, Roles};
 use crate::plan::partitions::Partitions;
+use crate::plan::parts::PART_COLUMN;
 use crate::plan::rebuild::Shape;
-use crate::plan::window::{Periods, Range};
+use crate::plan::window::{Range, WindowKey};
 use crate::plan::{Batch, quoted};
 use crate::state::{State, Tombstones, own_table};
 
@@ -20,10 +23,28 @@ pub(super) struct Increment<'a> {
     pub subject: &'a Subject<'a>,
     pub stored: &'a Relation,
     pub rule: Rule<'a>,
-    /// With whether the query limits itself by the clock. Without it, a window model's batch is added whole.
-    pub window: Option<(&'a WindowRun, bool)>,
+    pub scope: Scope<'a>,
     /// The files that the query reads, to point into when a value does not fit.
     pub files: Option<&'a Files>,
+}
+
+/// What a batch stands for, besides its own rows.
+#[derive(Clone, Copy)]
+pub(super) enum Scope<'a> {
+    /// Nothing more. A window model's batch is then added whole.
+    Batch,
+    /// With whether the query limits itself by the clock.
+    Window(&'a WindowRun, bool),
+    /// Partitions of the model's input: the `keys` of those that were loaded before, and what they wrote then.
+    Parts { keys: &'a [&'a str], targets: &'a [&'a Row] },
+}
+
+pub(super) struct Written {
+    pub state: State,
+    /// In the batch.
+    pub rows: Option<u64>,
+    /// For `Scope::Parts`, the values of `partition_by` that it has.
+    pub targets: Vec<Row>,
 }
 
 pub(super) struct WindowRun {
@@ -41,13 +62,25 @@ impl WindowRun {
         state: Option<&State>,
     ) -> Outcome<Self> {
         let (warehouse, model, request) = (work.warehouse, job.model, job.request);
-        let periods = Periods::new(window, &stored.columns, &warehouse.options.time_zone, model.format)
-            .map_err(|error| error.hint("if the key is new, --full-refresh rebuilds the table with it"))?;
+        let periods = match &window.expression {
+            Some(expression) => {
+                let sql = format!("({expression})");
+                let query =
+                    Sql::new(format!("SELECT {sql} FROM {}", work.planner.table(&model.table)), model.origin.clone());
+                let data_type = work.describe(&query)?.remove(0).data_type;
+                WindowKey::new(window, sql, &data_type, &warehouse.options.time_zone, model.format)?
+            }
+            None => {
+                let is_new =
+                    |error: Diagnostic| error.hint("if the key is new, --full-refresh rebuilds the table with it");
+                key_column(work, model, window, &stored.columns).map_err(is_new)?.1
+            }
+        };
         let now = warehouse.clock();
         let last_clock = state.and_then(|state| state.clock).unwrap_or(now);
         let newest = work.session.query(&periods.newest(&work.planner, &model.table, last_clock))?;
         let newest = newest.first().and_then(|row| periods.instant(row));
-        let key = periods.key.name.clone();
+        let key = periods.sql.clone();
         if request.from.is_none() && request.to.is_none() {
             return Ok(Self { key, range: periods.back_from(newest), next_clock: Some(now) });
         }
@@ -60,19 +93,30 @@ impl WindowRun {
     }
 }
 
+fn key_column(
+    work: &Work,
+    model: &Model,
+    window: &Window,
+    columns: &[Column],
+) -> Result<(Column, WindowKey), Diagnostic> {
+    let column = named(columns, &window.key, &model.format.option("increment_key"), "the table")?;
+    let zone = &work.warehouse.options.time_zone;
+    Ok((column.clone(), WindowKey::new(window, work.planner.id(&column.name), &column.data_type, zone, model.format)?))
+}
+
 /// The columns by which the model's increments find rows. Fails if its options name columns that are not there.
 pub(super) fn lookup_columns(work: &Work, model: &Model, columns: &[Column]) -> Outcome<Vec<Column>> {
     Ok(match model.incremental().map(|it| &it.strategy) {
         Some(Strategy::Merge(merge)) if !merge.keys.is_empty() => Roles::new(merge, columns, model.format)?.keys,
-        Some(Strategy::Window(window)) => {
-            vec![Periods::new(window, columns, &work.warehouse.options.time_zone, model.format)?.key]
+        Some(Strategy::Window(window)) if window.expression.is_none() => {
+            vec![key_column(work, model, window, columns)?.0]
         }
+        Some(Strategy::Sources) => columns.iter().filter(|column| column.name == PART_COLUMN).cloned().collect(),
         _ => Vec::new(),
     })
 }
 
-/// Gives the state that the write leaves, and the number of rows in the batch.
-pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Outcome<(State, Option<u64>)> {
+pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Outcome<Written> {
     let Increment { subject, stored, rule, .. } = increment;
     let (model, planner) = (subject.job.model, work.planner);
     let strategy = model.incremental().map_or(&Strategy::Append, |it| &it.strategy);
@@ -98,15 +142,18 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
     })?;
 
     let known_keys = std::mem::take(&mut state.keys);
-    match (strategy, increment.window) {
-        (Strategy::Append | Strategy::Sources, _) | (Strategy::Window(_), None) => {
-            work.run([planner.fill(&model.table, batch.clone(), false)])?
+    let (append, mut targets) = (|| planner.fill(&model.table, batch.clone(), false), Vec::new());
+    match (strategy, increment.scope) {
+        (Strategy::Window(_), Scope::Window(window, by_clock)) => {
+            work.run(planner.replace_window(&model.table, &batch, &window.key, &window.range, by_clock))?;
         }
-        (Strategy::Window(_), Some((window, by_clock))) => {
-            let key = lookup.iter().find(|column| column.name == window.key).unwrap_or(&lookup[0]);
-            work.run(planner.replace_window(&model.table, &batch, key, &window.range, by_clock))?;
+        (Strategy::Sources, Scope::Parts { keys, .. }) => {
+            work.run(planner.delete_parts(&model.table, keys).into_iter().chain([append()]))?
         }
-        (Strategy::Partitions(expressions), _) => replace_partitions(work, model, &batch, expressions)?,
+        (Strategy::Append | Strategy::Sources | Strategy::Window(_), _) => work.run([append()])?,
+        (Strategy::Partitions(expressions), scope) => {
+            targets = replace_partitions(work, model, &batch, expressions, scope)?
+        }
         (Strategy::Merge(merge), _) => {
             refuse_empty(merge, model.format, rows.filter(|_| !stored.is_empty || model.format == Format::Upsert))?;
             let roles = Roles::new(merge, &batch.columns, model.format)?;
@@ -128,7 +175,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
         work.run(planner.storage(&shape, false, &mut state))?;
         finish(work, model, &shape, &lookup, (!is_disturbed).then_some(stored), &mut state)?;
     }
-    Ok((state, rows))
+    Ok(Written { state, rows, targets })
 }
 
 /// Alters the table and says how. Gives whether that went beyond adding columns.
@@ -164,16 +211,40 @@ fn survey(work: &mut Work, table: &str, columns: Vec<Column>) -> Outcome<Keys> {
     Ok(work.planner.keys(columns, found.as_ref()))
 }
 
-fn replace_partitions(work: &mut Work, model: &Model, batch: &Batch, expressions: &[String]) -> Outcome<()> {
+fn replace_partitions(
+    work: &mut Work,
+    model: &Model,
+    batch: &Batch,
+    expressions: &[String],
+    scope: Scope,
+) -> Outcome<Vec<Row>> {
     let planner = work.planner;
     let partitions = Partitions::new(&planner, expressions, &batch.columns);
     // A plan has no batch to describe, but the table has the same columns.
     let described = if work.is_plan() { planner.table(&model.table) } else { batch.table.clone() };
     let columns = work.describe(&Sql { origin: model.origin.clone(), ..partitions.of(&described) })?;
     let (found, stage) = planner.stage("partitions", partitions.of(&batch.table));
-    work.run([stage].into_iter().chain(planner.analyze(&found, &columns)))?;
+    work.run([stage])?;
+    let mut written = Vec::new();
+    if let (Scope::Parts { targets, .. }, false) = (scope, work.is_plan()) {
+        written = work.session.query(&partitions.as_text(&found))?;
+        work.run(Partitions::add(&planner, &found, &columns, targets))?;
+    }
+    work.run(planner.analyze(&found, &columns))?;
     let keys = survey(work, &found, columns)?;
-    work.run(partitions.replace(&planner, &model.table, batch, &found, &keys))
+    work.run(partitions.replace(&planner, &model.table, batch, &found, &keys)).map(|()| written)
+}
+
+/// The values of `partition_by` in a table that was just built.
+pub(super) fn targets_in_table(work: &mut Work, model: &Model) -> Outcome<Vec<Row>> {
+    let (Some(Strategy::Partitions(expressions)), false) = (model.incremental().map(|it| &it.strategy), work.is_plan())
+    else {
+        return Ok(Vec::new());
+    };
+    let columns = work.session.inspect(&model.table)?.map(|table| table.columns).unwrap_or_default();
+    let partitions = Partitions::new(&work.planner, expressions, &columns);
+    let found = partitions.of(&work.planner.table(&model.table)).text;
+    Ok(work.session.query(&partitions.as_text(&format!("({found}) AS found")))?)
 }
 
 /// A batch whose keys have been surveyed.

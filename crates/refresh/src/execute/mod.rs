@@ -4,9 +4,15 @@ mod assertion;
 mod build;
 mod failure;
 mod fit;
+mod host;
 mod increment;
+mod loading;
 mod operation;
+mod partitioned;
+mod query;
 mod restore;
+mod run;
+mod subject;
 mod table;
 mod upsert;
 mod work;
@@ -18,11 +24,14 @@ use dripstone_model::{Dialect, Graph, Kind, Model, TableName};
 
 pub(crate) use self::failure::{Failure, Outcome};
 pub(crate) use self::operation::{calls_upsert, query};
+pub(crate) use self::partitioned::list as list_parts;
 pub(crate) use self::restore::restore;
+pub(crate) use self::run::Run;
 pub(crate) use self::upsert::upsert;
 pub(crate) use self::work::Work;
 pub(crate) use self::worker::{Connection, Worker};
-use crate::{Report, Request};
+use crate::Request;
+use crate::state::Identity;
 
 /// The project's own views by folded name. They can be made again from their models.
 pub(crate) type Views<'a> = HashMap<TableName, &'a Model>;
@@ -33,20 +42,24 @@ pub(crate) fn views_of(graph: &Graph, dialect: Dialect) -> Views<'_> {
 }
 
 /// One model to refresh, and its surroundings.
+#[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub model: &'a Model,
     /// The model's own.
-    pub assertions: Vec<&'a Model>,
+    pub assertions: &'a [&'a Model],
     pub views: &'a Views<'a>,
     pub request: &'a Request,
-    /// Something that the model reads comes before it in this run. In a plan, that has not happened yet.
-    pub upstream_changes: bool,
+    pub identity: &'a Identity,
+    /// Something that the model reads was refreshed before it in this run. In a plan, that has not happened yet.
+    pub follows_refresh: bool,
+    /// A scheduled model reads it.
+    pub is_needed: bool,
 }
 
-pub(crate) fn refresh(worker: &mut Worker, job: &Job) -> Report {
-    worker.report(job.model, |worker| match job.model.kind {
-        Kind::Operation { .. } | Kind::Declaration => operation::run(worker, job),
-        Kind::Table | Kind::View { .. } | Kind::Incremental(_) => table::refresh(worker, job),
-        Kind::Assertion { .. } => assertion::run(worker, job),
-    })
+impl Job<'_> {
+    /// For a write that is no run of the model.
+    pub(crate) fn alone<T>(model: &Model, views: &Views, body: impl FnOnce(&Job) -> T) -> T {
+        let (request, identity) = (&Request::default(), &Identity::default());
+        body(&Job { model, assertions: &[], views, request, identity, follows_refresh: false, is_needed: false })
+    }
 }

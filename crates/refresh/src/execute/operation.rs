@@ -4,18 +4,25 @@ use dripstone_engine::RowSink;
 use dripstone_engine::files::ReadOptions;
 use dripstone_model::{Context, Dialect, Sql, TableName, Upsert, tokens};
 
-use super::table::Subject;
-use super::{Failure, Job, Outcome, Work, Worker, upsert};
+use super::subject::Subject;
+use super::{Failure, Job, Outcome, Work, Worker, host, upsert};
+use crate::plan::Effect;
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
-use crate::plan::{Effect, reading};
 use crate::state::State;
 use crate::{Action, Counts, Report};
 
 /// Everything between two statements that cannot be in a transaction commits together.
 pub(super) fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     let (model, planner) = (job.model, worker.warehouse.planner);
-    let statements = planner.statements(&model.definition.render(&Context::default())?.before)?;
+    let skipped = |work: &mut Work| Ok(Subject::read(work, job)?.skipped(work));
+    if let Some(report) = job.request.due.then(|| worker.transaction(&model.table, &[], skipped)).transpose()?.flatten()
+    {
+        return Ok(report);
+    }
+    let context = Context { now: worker.warehouse.clock(), ..Context::default() };
+    let script = model.definition.render(&context)?;
+    let statements = planner.statements(&script.before)?;
     let mut tables = destinations(worker, &statements)?;
     tables.push(model.table.clone());
 
@@ -33,12 +40,16 @@ pub(super) fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
         notes.extend(said);
     }
 
+    if let Some(program) = script.program.as_ref().filter(|_| !worker.warehouse.is_plan()) {
+        let run = |work: &mut Work| host::lend(work, &model.table, |host| program.run(&context, host));
+        worker.persisting(model, |worker| worker.transaction(&model.table, &tables, run))?;
+    }
+
     // Logged apart, since the statements may have written to another database or changed the role.
     worker.reset();
     worker.transaction(&model.table, std::slice::from_ref(&model.table), |work| {
         let subject = Subject::read(work, job)?;
-        let definition = Some(reading::definition(model, planner.spelling.dialect())?);
-        let mut state = State { kind: model.kind.name().to_owned(), definition, ..State::default() };
+        let mut state = State::default();
         if let Some(output) =
             subject.stored.as_ref().filter(|_| model.kind == dripstone_model::Kind::Operation { has_output: true })
         {
@@ -47,8 +58,12 @@ pub(super) fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
             work.run(planner.comments(&shape, &model.docs, &mut state))?;
         }
         (work.counts, work.notes) = (counts, notes.clone());
-        let plural = if statements.len() == 1 { "" } else { "s" };
-        subject.conclude(work, Action::Build, &format!("{} statement{plural}", statements.len()), state)
+        let reason = match statements.len() {
+            _ if script.program.is_some() => "its own code".to_owned(),
+            1 => "1 statement".to_owned(),
+            count => format!("{count} statements"),
+        };
+        subject.conclude_run(work, Action::Build, &reason, state)
     })
 }
 

@@ -1,10 +1,9 @@
 //! Brings back a kept table, rows and state together.
 
-use dripstone_engine::RelationKind;
-use dripstone_model::{Diagnostic, Kind, Model, Sql};
+use dripstone_model::Diagnostic;
 
-use super::table::{Query, Subject};
-use super::{Job, Outcome, Work, Worker, build};
+use super::subject::Subject;
+use super::{Job, Outcome, Work, Worker};
 use crate::plan::reading;
 use crate::state::{Kept, State};
 use crate::{Action, Report};
@@ -21,33 +20,21 @@ fn write(work: &mut Work, job: &Job) -> Outcome<Report> {
             .hint("a copy is made when a rebuild replaces rows that were written incrementally, or by something else")
             .into());
     };
-    // The rows come back as they were, not as the model's strategy would have them.
-    let plain = Model { kind: Kind::Table, ..job.model.clone() };
-    let as_table = Job { model: &plain, assertions: Vec::new(), ..*job };
-    let subject = Subject::read(work, &as_table)?;
-    match &subject.stored {
-        Some(stored) if stored.kind == RelationKind::Table => subject.keep(work)?,
-        _ => work.run(planner.drop_tombstones(subject.record.state.as_ref()))?,
-    }
-    let query = Query::describe(work, Sql::new(format!("SELECT * FROM {}", planner.table(&kept.copy)), None))?;
-    let (physical, _) = build::write(work, &subject, query, false, false)?;
-    work.run(planner.discard(&kept))?;
+    let subject = Subject::read(work, job)?;
+    subject.retire(work, subject.is_table())?;
+    let state = State { history: true, restored: true, ..kept.state.clone().unwrap_or_default() };
+    let state = subject.replace_with(work, &kept.copy.name, state)?;
+    work.run([planner.unlist(&kept)])?;
 
-    let State { comments, indexes, storage, partitioning, .. } = physical;
-    let state = State {
-        comments,
-        indexes,
-        storage,
-        partitioning,
-        history: true,
-        restored: true,
-        ..kept.state.unwrap_or_default()
-    };
     if state.differs_from(&reading::definition(job.model, planner.spelling.dialect())?) {
         work.notes.push(
             "the definition has changed since, so the model is held until --full-refresh or --keep-history".to_owned(),
         );
     }
-    let reason = format!("restored the copy from {}", kept.kept_at.strftime("%F %T UTC"));
-    Ok(Report { kind: job.model.kind.name(), ..subject.conclude(work, Action::Build, &reason, state)? })
+    subject.conclude(
+        work,
+        Action::Build,
+        &format!("restored the copy from {}", kept.kept_at.strftime("%F %T UTC")),
+        state,
+    )
 }

@@ -1,85 +1,45 @@
 //! The life of one run of a table, view or incremental model: decide, hooks, write, hooks, log, all in one transaction.
 
-use dripstone_engine::{Column, ErrorKind, Relation, RelationKind};
-use dripstone_model::{Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Sql, Strategy, TableName};
+use dripstone_engine::{Column, Relation, RelationKind};
+use dripstone_model::{Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Values};
 
 use super::build::{self, Built};
-use super::increment::{self, Increment, WindowRun};
+use super::increment::{self, Increment, Scope, WindowRun, Written};
 use super::operation::{destinations, run_outside, run_statements};
+use super::query::{Obtained, Query};
+use super::subject::Subject;
 use super::{Job, Outcome, Work, Worker, assertion};
-use crate::plan::columns::{Pair, Rule, in_order};
-use crate::plan::decision::{Way, decide, holds_history};
-use crate::plan::quoted;
-use crate::plan::reading::{self, Origin};
+use crate::plan::columns::Rule;
+use crate::plan::decision::{Decision, Way, decide, holds_history};
+use crate::plan::reading;
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
-use crate::state::{Record, State};
+use crate::state::State;
 use crate::{Action, Report};
 
-/// A query, and what is known of its columns before it runs.
-pub(super) struct Query {
-    pub sql: Sql,
-    pub described: Vec<Column>,
-    pub origins: Vec<Origin>,
-    /// Each column as a new table would have it.
-    pub own: Vec<Pair>,
+/// A script's hooks, statement by statement.
+pub(super) struct Hooks {
+    pub before: Vec<Statement>,
+    pub after: Vec<Statement>,
 }
 
-impl Query {
-    pub(super) fn describe(work: &mut Work, sql: Sql) -> Outcome<Self> {
-        let described = work.describe(&sql)?;
-        let origins = reading::origins(&sql.text, &described, work.planner.spelling.dialect());
-        let own = work.planner.own_columns(&described, &origins).map_err(|error| error.at(sql.start()))?;
-        Ok(Self { own: in_order(&described, &own), sql, described, origins })
+impl Hooks {
+    pub(super) fn of(work: &Work, script: &Script) -> Outcome<Self> {
+        Ok(Self { before: work.planner.statements(&script.before)?, after: work.planner.statements(&script.after)? })
+    }
+
+    /// Runs the post-operations that could not be in the transaction.
+    pub(super) fn after_commit(&self, worker: &mut Worker) -> Outcome<()> {
+        let committed = |error: Diagnostic| error.hint("the rows were written: this statement runs after the commit");
+        run_outside(worker, &self.after).map_err(|failure| failure.map(committed))
     }
 }
 
-/// The table that is written, as it was before.
-pub(super) struct Subject<'a> {
-    pub job: &'a Job<'a>,
-    pub stored: Option<Relation>,
-    pub record: Record,
-}
-
-impl<'a> Subject<'a> {
-    pub(super) fn read(work: &mut Work, job: &'a Job<'a>) -> Outcome<Self> {
-        Ok(Self { job, stored: work.session.inspect(&job.model.table)?, record: work.record(&job.model.table)? })
-    }
-
-    /// Copies the table aside before it is replaced, and says so.
-    pub(super) fn keep(&self, work: &mut Work) -> Outcome<()> {
-        let (options, table) = (&work.warehouse.options, &self.job.model.table);
-        work.run(work.planner.keep(
-            table,
-            &self.record,
-            jiff::Timestamp::now(),
-            work.warehouse.clock(),
-            options.keep_for,
-        ))?;
-        let (span, name) = (options.keep_for, &self.job.model.declared.name);
-        let span = if span.as_hours() >= 48 { format!("{} days", span.as_hours() / 24) } else { format!("{span:#}") };
-        work.notes.push(format!("the old rows are kept for {span}: `dripstone restore {name}` brings them back"));
-        Ok(())
-    }
-
-    /// Logs the run with the state that it leaves.
-    pub(super) fn conclude(&self, work: &mut Work, action: Action, reason: &str, state: State) -> Outcome<Report> {
-        let model = self.job.model;
-        let report = Report {
-            counts: std::mem::take(&mut work.counts),
-            notes: std::mem::take(&mut work.notes),
-            ..Report::new(&model.table, model.kind.name(), action, reason)
-        };
-        work.log(&report, &Record { sequence: self.record.sequence + 1, state: Some(state) })?;
-        Ok(report)
-    }
-}
-
-/// Why an attempt was rolled back, to be made again differently.
-enum Again {
-    /// These pre-operations have to run first, outside the transaction.
+enum Attempt {
+    Done(Report, Option<Hooks>),
+    /// Rolled back, since these pre-operations have to run first, outside the transaction.
     After(Vec<Statement>),
-    /// The table is empty and the full query has nothing for it, so the incremental one gets its chance.
+    /// Rolled back, since the table is empty and the full query has nothing for it. The incremental one gets its chance.
     Incrementally,
 }
 
@@ -89,29 +49,35 @@ struct Known {
     full_query_is_empty: bool,
 }
 
-pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
-    let (model, planner) = (job.model, worker.warehouse.planner);
-    let definition = reading::definition(model, planner.spelling.dialect())?;
+/// The model's table, and those that its hooks upsert into.
+pub(super) fn tables_written(worker: &mut Worker, model: &Model) -> Outcome<Vec<TableName>> {
     let mut tables = vec![model.table.clone()];
     for incremental in [false, true].into_iter().filter(|&it| !it || model.incremental().is_some()) {
-        let script = model.definition.render(&Context { incremental, ..Context::default() })?;
-        tables.extend(destinations(worker, &planner.statements(&[script.before, script.after].concat())?)?);
+        // One that cannot be rendered without its state is heard of again when the run renders it.
+        let script = model.definition.render(&Context { incremental, ..Context::default() }).unwrap_or_default();
+        tables.extend(destinations(
+            worker,
+            &worker.warehouse.planner.statements(&[script.before, script.after].concat())?,
+        )?);
     }
+    Ok(tables)
+}
 
-    let mut known = Known::default();
+pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
+    let (model, mut known) = (job.model, Known::default());
+    let tables = tables_written(worker, model)?;
     loop {
-        match worker.transaction(&model.table, &tables, |work| attempt(work, job, &definition, &known))? {
-            Ok((report, after)) => {
-                let committed =
-                    |error: Diagnostic| error.hint("the rows were written: this statement runs after the commit");
-                run_outside(worker, &after).map_err(|failure| failure.map(committed))?;
-                return Ok(report);
+        let attempt =
+            |worker: &mut Worker| worker.transaction(&model.table, &tables, |work| attempt(work, job, &known));
+        match worker.persisting(model, attempt)? {
+            Attempt::Done(report, hooks) => {
+                return hooks.map_or(Ok(()), |hooks| hooks.after_commit(worker)).map(|()| report);
             }
-            Err(Again::After(before)) => {
+            Attempt::After(before) => {
                 run_outside(worker, &before)?;
                 known.outside_done = true;
             }
-            Err(Again::Incrementally) => {
+            Attempt::Incrementally => {
                 worker.reset();
                 known.full_query_is_empty = true;
             }
@@ -119,134 +85,130 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     }
 }
 
-fn attempt(
-    work: &mut Work,
-    job: &Job,
-    definition: &str,
-    known: &Known,
-) -> Outcome<Result<(Report, Vec<Statement>), Again>> {
-    let (model, planner) = (job.model, work.planner);
+fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
+    let model = job.model;
     let mut subject = Subject::read(work, job)?;
-    let old = subject.record.state.clone();
-    let mut decision = decide(model, definition, subject.stored.as_ref(), old.as_ref(), job.request)?;
+    if let Some(report) = subject.skipped(work) {
+        return Ok(Attempt::Done(report, None));
+    }
+    let mut decision = decide(model, job.identity, subject.stored.as_ref(), subject.state(), job.request)?;
     if decision.way == Way::Load && known.full_query_is_empty {
         decision.way = Way::Increment;
     }
-    work.notes = decision.notes;
+    work.notes.append(&mut decision.notes);
+    let incremental = decision.way == Way::Increment;
 
     let window = match (model.incremental().map(|it| &it.strategy), &subject.stored) {
-        (Some(Strategy::Window(window)), Some(stored)) if decision.way == Way::Increment => {
-            Some(WindowRun::find(work, job, window, stored, old.as_ref())?)
+        (Some(Strategy::Window(window)), Some(stored)) if incremental => {
+            Some(WindowRun::find(work, job, window, stored, subject.state())?)
         }
         _ => None,
     };
-    let context = Context {
-        incremental: decision.way == Way::Increment,
-        window: window.as_ref().map(|window| &window.range.bounds),
-        now: work.warehouse.clock(),
-        ..Context::default()
-    };
+    let values = if incremental { state_before(work, &subject, &decision)? } else { None };
+    let bounds = window.as_ref().map(|window| &window.range.bounds);
+    let context =
+        Context { incremental, window: bounds, state: values.as_ref(), partition: None, now: work.warehouse.clock() };
     let script = model.definition.render(&context)?;
-    let (before, after) = (planner.statements(&script.before)?, planner.statements(&script.after)?);
-    if before.iter().any(Statement::is_outside) && !known.outside_done {
+    let hooks = Hooks::of(work, &script)?;
+    if hooks.before.iter().any(Statement::is_outside) && !known.outside_done {
         work.abandoned = true;
-        return Ok(Err(Again::After(before)));
+        return Ok(Attempt::After(hooks.before));
     }
-    let (action, reason) = match &window {
-        Some(window) => (Action::Increment, format!("{}, {}", decision.reason, window.range.description)),
-        None if decision.way == Way::Increment => (Action::Increment, decision.reason),
-        None => (Action::Build, decision.reason),
-    };
+    let action = if incremental { Action::Increment } else { Action::Build };
+    let reason =
+        window.iter().fold(decision.reason.clone(), |reason, window| format!("{reason}, {}", window.range.description));
 
     if decision.way == Way::Build {
-        match &subject.stored {
-            Some(stored) if holds_history(stored, old.as_ref()) => subject.keep(work)?,
-            _ => work.run(planner.drop_tombstones(old.as_ref()))?,
-        }
+        subject.retire(work, subject.stored.as_ref().is_some_and(|stored| holds_history(stored, subject.state())))?;
     }
-    if !before.is_empty() {
-        run_statements(work, &before, false)?;
-        subject.stored = work.session.inspect(&model.table)?;
-    }
-    let Some(query) = describe(work, job, &script, !before.is_empty())? else {
-        return Ok(Ok((subject.conclude(work, action, &reason, State::default())?, Vec::new())));
-    };
-
-    let (mut state, built) = match &subject.stored {
-        Some(stored) if decision.way != Way::Build => {
-            let evolve = if decision.edited || stored.is_empty {
-                &[][..]
-            } else {
-                old.as_ref().map_or(&[][..], |old| &old.columns)
-            };
-            let chosen = model.incremental().and_then(|it| it.on_schema_change);
-            let rule = chosen.map_or(Rule::Evolve { expected: evolve }, Rule::Chosen);
-            let by_clock = window.is_some() && reading::limited_by_clock(&script, planner.spelling.dialect());
-            let write = Increment {
-                subject: &subject,
-                stored,
-                rule,
-                window: window.as_ref().map(|it| (it, by_clock)),
-                files: None,
-            };
-            let (mut state, rows) = increment::write(work, &write, query)?;
-            if decision.way == Way::Load && rows == Some(0) {
+    run_before(work, &mut subject, &hooks)?;
+    let scope = window.as_ref().map_or(Scope::Batch, |window| {
+        Scope::Window(window, reading::limited_by_clock(&script, work.planner.spelling.dialect()))
+    });
+    let mut state = match Query::obtain(work, job, &script, &context)? {
+        Obtained::Query(query) => {
+            let written = write(work, &subject, &decision, query, scope, &hooks)?;
+            if decision.way == Way::Load && written.rows == Some(0) {
                 work.abandoned = true;
-                return Ok(Err(Again::Incrementally));
+                return Ok(Attempt::Incrementally);
             }
-            state.mixed = !stored.is_empty && (state.mixed || decision.edited);
-            (state, Built::default())
+            written.state
         }
-        _ => build::write(work, &subject, query, !decision.edited, after.iter().any(Statement::defines))?,
+        Obtained::Nothing if decision.way == Way::Build => {
+            return Err(Diagnostic::new("the model's code returned no table").into());
+        }
+        Obtained::Nothing | Obtained::Unknown => subject.state().cloned().unwrap_or_default(),
     };
-    state.kind = model.kind.name().to_owned();
-    state.definition = Some(definition.to_owned());
-    state.restored = false;
-    state.clock = window.map_or(Some(work.warehouse.clock()), |window| window.next_clock);
+    state.clock = window.as_ref().map_or(Some(context.now), |window| window.next_clock);
+    state.values = state_after(work, model, &context)?;
+    Ok(Attempt::Done(subject.conclude_run(work, action, &reason, state)?, Some(hooks)))
+}
 
-    run_statements(work, &after, false)?;
+/// The values that an increment's templates see. An adopted table is asked first, and so is one whose edited
+/// state query may give new values.
+pub(super) fn state_before(work: &mut Work, subject: &Subject, decision: &Decision) -> Outcome<Option<Values>> {
+    let stored = subject.state().and_then(|state| state.values.clone());
+    match &subject.job.model.state_query {
+        Some(query) if stored.is_none() || decision.edited => {
+            let context = Context { state: stored.as_ref(), now: work.warehouse.clock(), ..Context::default() };
+            let asked = work.state_values(query.as_ref(), &context)?;
+            Ok(Some(asked.into_iter().chain(stored.into_iter().flatten()).collect()))
+        }
+        _ => Ok(stored),
+    }
+}
+
+pub(super) fn state_after(work: &mut Work, model: &Model, context: &Context) -> Outcome<Option<Values>> {
+    let query = model.state_query.as_ref().filter(|_| !work.is_plan());
+    query.map(|query| work.state_values(query.as_ref(), context)).transpose()
+}
+
+/// Pre-operations may alter or create the table, so it is looked at again.
+pub(super) fn run_before(work: &mut Work, subject: &mut Subject, hooks: &Hooks) -> Outcome<()> {
+    if !hooks.before.is_empty() {
+        run_statements(work, &hooks.before, false)?;
+        subject.stored = work.session.inspect(&subject.job.model.table)?;
+    }
+    Ok(())
+}
+
+/// Writes the query's rows, then runs the post-operations and the assertions that may still withhold them.
+pub(super) fn write(
+    work: &mut Work,
+    subject: &Subject,
+    decision: &Decision,
+    query: Query,
+    scope: Scope,
+    hooks: &Hooks,
+) -> Outcome<Written> {
+    let Job { model, assertions, .. } = *subject.job;
+    let (written, built) = match &subject.stored {
+        Some(stored) if decision.way != Way::Build => {
+            let last = subject.state().filter(|_| !decision.edited && !stored.is_empty);
+            let evolve = Rule::Evolve { expected: last.map_or(&[], |state| &state.columns) };
+            let rule = model.incremental().and_then(|it| it.on_schema_change).map_or(evolve, Rule::Chosen);
+            let mut written = increment::write(work, &Increment { subject, stored, rule, scope, files: None }, query)?;
+            written.state.mixed = !stored.is_empty && (written.state.mixed || decision.outdated);
+            (written, Built::default())
+        }
+        _ => {
+            let (state, built) =
+                build::write(work, subject, query, !decision.edited, hooks.after.iter().any(Statement::defines))?;
+            let targets =
+                if let Scope::Parts { .. } = scope { increment::targets_in_table(work, model)? } else { Vec::new() };
+            (Written { state, rows: work.filled, targets }, built)
+        }
+    };
+    run_statements(work, &hooks.after, false)?;
     built.restore_deferred(work, &model.table)?;
-    if model.on_assertion_failure == OnAssertionFailure::Rollback {
-        job.assertions.iter().filter(|it| !it.disabled).try_for_each(|it| assertion::check_before_commit(work, it))?;
-    }
-    Ok(Ok((subject.conclude(work, action, &reason, state)?, after)))
+    check_own_assertions(work, model, assertions)?;
+    Ok(written)
 }
 
-/// `None` in a plan, when the query cannot be bound until other work is done.
-fn describe(work: &mut Work, job: &Job, script: &Script, has_hooks: bool) -> Outcome<Option<Query>> {
-    let sql = work.planner.single_query(&script.query.clone().unwrap_or_default())?;
-    let query = match Query::describe(work, sql.clone()) {
-        Err(failure)
-            if work.is_plan() && (has_hooks || job.upstream_changes) && failure.kind == ErrorKind::Statement =>
-        {
-            work.planned.push(format!(
-                "-- How this is written depends on its columns, which only the run can tell.\n{}",
-                sql.text
-            ));
-            return Ok(None);
-        }
-        query => query?,
-    };
-    if job.model.hermetic {
-        refuse_undeclared(work, job.model, &sql)?;
-    }
-    Ok(Some(query))
-}
-
-fn refuse_undeclared(work: &mut Work, model: &Model, query: &Sql) -> Outcome<()> {
-    let dialect = work.planner.spelling.dialect();
-    let declared: Vec<_> = model.dependencies.iter().chain([&model.table]).map(|table| table.folded(dialect)).collect();
-    let mut undeclared: Vec<TableName> = work.session.tables_read(&query.text)?;
-    undeclared.retain(|table| !declared.contains(&table.folded(dialect)));
-    undeclared.sort();
-    undeclared.dedup();
-    let Some(first) = undeclared.first() else {
-        return Ok(());
-    };
-    Err(Diagnostic::new(format!("the model is hermetic, but reads {} without declaring it", quoted(&undeclared)))
-        .hint(format!("refer to it with ref(\"{}\"), declaring it first if it is a source", first.name))
-        .at(query.start().map(|start| start.find(&first.name)))
-        .into())
+pub(super) fn check_own_assertions(work: &mut Work, model: &Model, assertions: &[&Model]) -> Outcome<()> {
+    let withholds =
+        |it: &&&Model| model.on_assertion_failure == OnAssertionFailure::Rollback && !it.disabled && !it.lenient;
+    assertions.iter().filter(withholds).try_for_each(|it| assertion::check_before_commit(work, it))
 }
 
 pub(super) fn relation_kind(work: &Work, model: &Model) -> RelationKind {

@@ -6,14 +6,15 @@ use dripstone_engine::files::{Files, ReadOptions};
 use dripstone_engine::{ErrorKind, RelationKind, Result};
 use dripstone_model::{Diagnostic, Dialect, Format, Kind, Model, Script, Sql, Strategy, TableName, TypedName, Upsert};
 
-use super::increment::{self, Increment, refuse_empty};
-use super::table::{Query, Subject};
+use super::increment::{self, Increment, Scope, refuse_empty};
+use super::query::Query;
+use super::subject::Subject;
 use super::{Job, Outcome, Views, Work, Worker, build};
 use crate::plan::Step;
 use crate::plan::columns::Rule;
 use crate::plan::decision::routine;
 use crate::state::State;
-use crate::{Action, Report, Request};
+use crate::{Action, Report};
 
 fn model(table: TableName, kind: Kind) -> Model {
     Model::new(table, Format::Upsert, kind, Arc::new(Script::default()))
@@ -96,13 +97,14 @@ fn source(work: &mut Work, source: &str) -> Outcome<Sql> {
 }
 
 pub(super) fn write(work: &mut Work, upsert: &Upsert, reading: &ReadOptions) -> Outcome<Report> {
-    let options = &work.warehouse.options;
-    let incremental = upsert.incremental()?;
-    let reason = routine(&incremental);
-    let model = model(destination(work, upsert)?, Kind::Incremental(Box::new(incremental)));
-    let (views, request) = (Views::new(), Request::default());
-    let job = Job { model: &model, assertions: Vec::new(), views: &views, request: &request, upstream_changes: false };
-    let subject = Subject::read(work, &job)?;
+    let model = model(destination(work, upsert)?, Kind::Incremental(Box::new(upsert.incremental()?)));
+    Job::alone(&model, &Views::new(), |job| write_job(work, job, upsert, reading))
+}
+
+fn write_job(work: &mut Work, job: &Job, upsert: &Upsert, reading: &ReadOptions) -> Outcome<Report> {
+    let (options, model) = (&work.warehouse.options, job.model);
+    let reason = model.incremental().map(routine).unwrap_or_default();
+    let subject = Subject::read(work, job)?;
     if subject.stored.as_ref().is_some_and(|stored| stored.kind != RelationKind::Table) {
         return Err(Diagnostic::new(format!("the destination `{}` is a view, not a table", model.table)).into());
     }
@@ -124,8 +126,7 @@ fn merge(work: &mut Work, subject: &Subject, upsert: &Upsert, files: Option<&Fil
             let columns = subject.stored.as_ref().map(|stored| &stored.columns[..]);
             let (zone, cancellation) = (options.time_zone.iana_name().unwrap_or("UTC"), &options.cancellation);
             let rows = files.query(columns, zone, &|| cancellation.is_cancelled())?;
-            work.imports += 1;
-            Sql::new(work.session.import(&rows, &format!("_dripstone_import_{}", work.imports))?, None)
+            Sql::new(work.import(&rows)?, None)
         }
         None => source(work, &upsert.source)?,
     };
@@ -136,7 +137,7 @@ fn merge(work: &mut Work, subject: &Subject, upsert: &Upsert, files: Option<&Fil
         if !work.session.schemas()?.iter().any(|it| dialect.fold(it) == dialect.fold(schema)) {
             work.run([Step::run(format!("CREATE SCHEMA {}", work.planner.id(schema)))])?;
         }
-        work.run(work.planner.drop_tombstones(subject.record.state.as_ref()))?;
+        subject.retire(work, false)?;
         let (state, _) = build::write(work, subject, query, false, false)?;
         if let Some(Strategy::Merge(merge)) = model.incremental().map(|it| &it.strategy) {
             refuse_empty(merge, Format::Upsert, Some(work.counts.inserted as u64))?;
@@ -144,7 +145,6 @@ fn merge(work: &mut Work, subject: &Subject, upsert: &Upsert, files: Option<&Fil
         let state = State { kind: model.kind.name().to_owned(), history: true, columns: Vec::new(), ..state };
         return Ok((Action::Build, state));
     };
-    let write = Increment { subject, stored, rule: Rule::Frozen, window: None, files };
-    let (state, _) = increment::write(work, &write, query)?;
-    Ok((Action::Increment, state))
+    let write = Increment { subject, stored, rule: Rule::Frozen, scope: Scope::Batch, files };
+    Ok((Action::Increment, increment::write(work, &write, query)?.state))
 }

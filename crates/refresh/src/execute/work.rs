@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use dripstone_engine::{Access, Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
+use dripstone_engine::{Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
 use dripstone_model::{Context, Diagnostic, Model, Sql, TableName};
 use jiff::Timestamp;
 
 use super::{Failure, Outcome, Views};
 use crate::plan::{Effect, Planner, Step, list};
 use crate::state::Record;
-use crate::{Counts, Event, Report, Warehouse};
+use crate::{Cancellation, Counts, Event, Report, Warehouse};
 
 pub(crate) struct Work<'a> {
     pub warehouse: &'a Warehouse<'a>,
@@ -23,8 +23,11 @@ pub(crate) struct Work<'a> {
     pub(super) abandoned: bool,
     pub(super) soiled: bool,
     pub(super) planned: Vec<String>,
-    /// How many scratch tables the engine was asked to make by itself.
-    pub(super) imports: usize,
+    /// Numbers scratch files, and scratch tables that the engine makes by itself.
+    pub(super) serial: usize,
+    pub(super) folder: Option<tempfile::TempDir>,
+    /// The run's, or the model's own if it has a time limit.
+    pub(super) cancellation: Cancellation,
     scratch: Vec<String>,
     started: (Instant, Timestamp),
 }
@@ -33,6 +36,7 @@ impl<'a> Work<'a> {
     pub(super) fn new(
         warehouse: &'a Warehouse<'a>,
         session: &'a mut dyn Session,
+        cancellation: Cancellation,
         started: (Instant, Timestamp),
     ) -> Self {
         Self {
@@ -45,18 +49,20 @@ impl<'a> Work<'a> {
             abandoned: false,
             soiled: false,
             planned: Vec::new(),
-            imports: 0,
+            serial: 0,
+            folder: None,
+            cancellation,
             scratch: Vec::new(),
             started,
         }
     }
 
     pub(super) fn is_plan(&self) -> bool {
-        self.warehouse.options.access == Access::Read
+        self.warehouse.is_plan()
     }
 
     pub(super) fn check_cancelled(&self) -> Outcome<()> {
-        if self.warehouse.options.cancellation.is_cancelled() { Err(Error::cancelled().into()) } else { Ok(()) }
+        if self.cancellation.is_cancelled() { Err(Error::cancelled().into()) } else { Ok(()) }
     }
 
     /// Whether to go ahead with a statement. A plan only lists it.
@@ -71,7 +77,8 @@ impl<'a> Work<'a> {
     fn timed<T>(&mut self, sql: &str, call: fn(&mut (dyn Session + 'a), &str) -> T) -> T {
         let started = Instant::now();
         let outcome = call(self.session, sql);
-        (self.warehouse.options.observer)(Event::Ran { sql, elapsed: started.elapsed() });
+        let options = &self.warehouse.options;
+        (options.observer)(Event::Ran { sql: &options.secrets.redact(sql), elapsed: started.elapsed() });
         outcome
     }
 
@@ -238,7 +245,8 @@ impl<'a> Work<'a> {
         if !self.warehouse.has_state || self.is_plan() {
             return Ok(());
         }
-        let report = Report { elapsed: self.started.0.elapsed(), ..report.clone() };
+        let mut report = Report { elapsed: self.started.0.elapsed(), ..report.clone() };
+        report.redact(&self.warehouse.options.secrets);
         self.run(self.planner.log(&report, self.started.1, record))
     }
 }

@@ -1,15 +1,16 @@
 //! One job's connection: transactions, and trying them again.
 
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use dripstone_engine::{Access, Error, ErrorKind, Session};
-use dripstone_model::{Model, TableName};
+use dripstone_model::{Diagnostic, Model, TableName};
 use jiff::Timestamp;
 
 use super::{Failure, Outcome, Work};
 use crate::state::Record;
-use crate::{Event, Report, Warehouse};
+use crate::{Cancellation, Event, Report, Warehouse};
 
 /// The pauses before each new try, in milliseconds.
 const BACKOFF: [u64; 6] = [50, 200, 500, 1500, 4000, 8000];
@@ -17,7 +18,7 @@ const BACKOFF: [u64; 6] = [50, 200, 500, 1500, 4000, 8000];
 pub(crate) struct Connection {
     session: Box<dyn Session>,
     /// Held so that cancellation reaches this session for as long as it lives.
-    _interrupter: Arc<dyn Fn() + Send + Sync>,
+    interrupter: Arc<dyn Fn() + Send + Sync>,
 }
 
 pub(crate) struct Worker<'a> {
@@ -28,6 +29,7 @@ pub(crate) struct Worker<'a> {
     /// In a plan, the statements so far.
     pub(super) planned: Vec<String>,
     started: (Instant, Timestamp),
+    cancellation: Cancellation,
 }
 
 impl<'a> Worker<'a> {
@@ -37,6 +39,7 @@ impl<'a> Worker<'a> {
             connection: None,
             soiled: false,
             planned: Vec::new(),
+            cancellation: warehouse.options.cancellation.clone(),
             started: (Instant::now(), Timestamp::now()),
         }
     }
@@ -49,20 +52,17 @@ impl<'a> Worker<'a> {
             Some(connection) => connection,
             None => {
                 let session = warehouse.engine.connect()?;
-                let interrupter = session.interrupter();
-                warehouse.options.cancellation.watch(&interrupter);
-                Connection { session, _interrupter: interrupter }
+                Connection { interrupter: session.interrupter(), session }
             }
         };
-        let mut work = Work::new(warehouse, connection.session.as_mut(), self.started);
+        self.cancellation.watch(&connection.interrupter);
+        let mut work = Work::new(warehouse, connection.session.as_mut(), self.cancellation.clone(), self.started);
         let outcome = body(&mut work);
         self.soiled |= work.soiled;
         self.planned.append(&mut work.planned);
         // Nothing is assumed about a session after a failure.
         self.connection = outcome.is_ok().then_some(connection);
-        outcome.map_err(
-            |failure| if warehouse.options.cancellation.is_cancelled() { Error::cancelled().into() } else { failure },
-        )
+        outcome.map_err(|failure| if self.cancellation.is_cancelled() { Error::cancelled().into() } else { failure })
     }
 
     /// Runs `body` in a transaction, in its turn at `tables`, and again while it fails in a way that left nothing behind.
@@ -94,15 +94,65 @@ impl<'a> Worker<'a> {
             });
             match (outcome, pauses.next()) {
                 (Err(Failure { kind: ErrorKind::Conflict | ErrorKind::Disconnected, diagnostic, .. }), Some(pause)) => {
-                    (options.observer)(Event::Retrying { table: subject, cause: &diagnostic.message });
-                    let until = Instant::now() + Duration::from_millis(pause + fastrand::u64(..pause / 2));
-                    while Instant::now() < until && !options.cancellation.is_cancelled() {
-                        std::thread::sleep(Duration::from_millis(10));
-                    }
+                    self.pause(subject, &diagnostic, Duration::from_millis(pause + fastrand::u64(..pause / 2)));
                 }
                 (outcome, _) => return outcome,
             }
         }
+    }
+
+    fn pause(&self, table: &TableName, cause: &Diagnostic, length: Duration) {
+        let (options, started) = (&self.warehouse.options, Instant::now());
+        (options.observer)(Event::Retrying { table, cause: &options.secrets.redact(&cause.message) });
+        while started.elapsed() < length && !self.cancellation.is_cancelled() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    /// Runs `body`, which leaves nothing behind when it fails, as often as the model's own `retry` asks.
+    pub(super) fn persisting<T>(&mut self, model: &Model, mut body: impl FnMut(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let Some(retry) = model.retry.as_ref().filter(|_| !self.warehouse.is_plan()) else {
+            return body(self);
+        };
+        let mut delay = retry.delay.unsigned_abs();
+        for _ in 1..retry.attempts {
+            match body(self) {
+                Err(failure) if failure.may_repeat() && (retry.applies)(&failure.diagnostic.message) => {
+                    self.pause(&model.table, &failure.diagnostic, delay)
+                }
+                outcome => return outcome,
+            }
+            delay = delay.saturating_mul(if retry.doubles { 2 } else { 1 });
+        }
+        body(self)
+    }
+
+    /// Cancels `body` if it takes longer than the model allows.
+    fn within_time<T>(&mut self, model: &Model, body: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let Some(timeout) = model.timeout else {
+            return body(self);
+        };
+        let own = self.cancellation.child();
+        let run = std::mem::replace(&mut self.cancellation, own.clone());
+        let (finished, timer) = std::sync::mpsc::channel::<()>();
+        let outcome = std::thread::scope(|scope| {
+            let own = &own;
+            scope.spawn(move || {
+                (timer.recv_timeout(timeout.unsigned_abs()) == Err(RecvTimeoutError::Timeout)).then(|| own.cancel())
+            });
+            let _finished = finished;
+            body(self)
+        });
+        self.cancellation = run;
+        if !own.is_cancelled() || self.cancellation.is_cancelled() {
+            return outcome;
+        }
+        // Its session is interrupted for as long as it lives.
+        self.connection = None;
+        outcome.map_err(|_| {
+            Diagnostic::new(format!("the model took longer than its timeout of {timeout:#}, and was rolled back"))
+                .into()
+        })
     }
 
     /// Starts afresh where the last users' statements may have left something on the connection.
@@ -115,7 +165,7 @@ impl<'a> Worker<'a> {
     /// Times `body`, and turns its failure into a report that is logged like any other run.
     pub(super) fn report(&mut self, model: &Model, body: impl FnOnce(&mut Self) -> Outcome<Report>) -> Report {
         self.started = (Instant::now(), Timestamp::now());
-        let outcome = body(self);
+        let outcome = self.within_time(model, body);
         let elapsed = self.started.0.elapsed();
         self.reset();
         let report = outcome.unwrap_or_else(|failure| {
@@ -130,7 +180,9 @@ impl<'a> Worker<'a> {
             }
             report
         });
-        Report { elapsed, statements: std::mem::take(&mut self.planned), ..report }
+        let mut report = Report { elapsed, statements: std::mem::take(&mut self.planned), ..report };
+        report.redact(&self.warehouse.options.secrets);
+        report
     }
 }
 

@@ -5,7 +5,7 @@ use dripstone_model::{ChangeMode, Diagnostic, Incremental, Kind, Model, Strategy
 
 use super::quoted;
 use crate::Request;
-use crate::state::State;
+use crate::state::{Identity, State};
 
 pub(crate) const OLDER_ROWS: &str = "older rows came from an older definition; --full-refresh rebuilds them";
 
@@ -23,18 +23,24 @@ pub(crate) struct Decision {
     pub way: Way,
     pub reason: String,
     pub notes: Vec<String>,
+    /// The model itself was.
     pub edited: bool,
+    /// It was edited, or something upstream whose edits count as its own.
+    pub outdated: bool,
 }
 
 pub(crate) fn decide(
     model: &Model,
-    definition: &str,
+    identity: &Identity,
     stored: Option<&Relation>,
     state: Option<&State>,
     request: &Request,
 ) -> Result<Decision, Diagnostic> {
-    let edited = stored.is_some() && state.is_some_and(|state| state.differs_from(definition));
-    let decision = |way, reason: &str| Decision { way, reason: reason.to_owned(), notes: Vec::new(), edited };
+    let edited = stored.is_some() && state.is_some_and(|state| state.differs_from(&identity.definition));
+    let outdated =
+        edited || stored.is_some() && state.is_some_and(|state| state.upstream_differs(identity, model.format));
+    let change = if edited { "the definition changed" } else { "a model that it reads was edited" };
+    let decision = |way, reason: &str| Decision { way, reason: reason.to_owned(), notes: Vec::new(), edited, outdated };
     let Some(stored) = stored else {
         return Ok(decision(Way::Build, if state.is_some() { "the table was dropped" } else { "first build" }));
     };
@@ -42,22 +48,30 @@ pub(crate) fn decide(
     let restored = state.is_some_and(|state| state.restored);
     let change_mode =
         if restored || model.manual { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };
-    if edited && change_mode == Some(ChangeMode::Manual) && !request.full_refresh && !request.keep_history {
+    if outdated && change_mode == Some(ChangeMode::Manual) && !request.full_refresh && !request.keep_history {
         let since = if restored { "the restored rows were written" } else { "the table was last written" };
-        return Err(Diagnostic::new(format!("the definition has changed since {since}"))
+        return Err(Diagnostic::new(format!("{change} since {since}"))
             .hint("--full-refresh rebuilds the table; --keep-history keeps its rows and carries on"));
     }
 
     let Kind::Incremental(incremental) = &model.kind else {
         let routine = format!("a {} is rebuilt by every run", model.kind.name());
-        return Ok(decision(Way::Build, if edited { "the definition changed" } else { &routine }));
+        return Ok(decision(Way::Build, if outdated { change } else { &routine }));
     };
     if stored.kind != RelationKind::Table {
         return Ok(decision(Way::Build, "it was a view"));
     }
-    let resets = edited && change_mode == Some(ChangeMode::Reset) && !request.keep_history;
-    let rebuild =
-        if request.full_refresh { Some("--full-refresh") } else { resets.then_some("the definition changed") };
+    let resets = outdated && change_mode == Some(ChangeMode::Reset) && !request.keep_history;
+    let rebuild = if request.full_refresh { Some("--full-refresh") } else { resets.then_some(change) };
+    // Without records, there is no telling which partitions the rows came from.
+    if model.partitioner.is_some() && !stored.is_empty && !state.is_some_and(|state| state.partitioned) {
+        let reason = "the table was not loaded by partition";
+        return if incremental.protected {
+            Err(Diagnostic::new(format!("{reason}, and is protected")))
+        } else {
+            Ok(decision(Way::Build, reason))
+        };
+    }
     if let Some(reason) = rebuild.filter(|_| !incremental.protected) {
         return Ok(decision(Way::Build, reason));
     }
@@ -70,7 +84,7 @@ pub(crate) fn decide(
     if rebuild.is_some() {
         decision.notes.push("the table is protected, so it is not rebuilt".to_owned());
     }
-    if decision.way == Way::Increment && (edited || state.is_some_and(|state| state.mixed)) {
+    if decision.way == Way::Increment && (outdated || state.is_some_and(|state| state.mixed)) {
         decision.notes.push(OLDER_ROWS.to_owned());
     }
     Ok(decision)

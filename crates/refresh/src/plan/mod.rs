@@ -3,10 +3,12 @@
 
 pub(crate) mod columns;
 pub(crate) mod decision;
+pub(crate) mod due;
 pub(crate) mod finish;
 pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod partitions;
+pub(crate) mod parts;
 pub(crate) mod reading;
 pub(crate) mod rebuild;
 pub(crate) mod statements;

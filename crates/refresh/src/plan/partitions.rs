@@ -1,10 +1,11 @@
 //! The partitions strategy.
 
-use dripstone_engine::Column;
+use dripstone_engine::{Column, Row};
 use dripstone_model::{Sql, TableName};
 
 use super::columns::position;
 use super::keys::Keys;
+use super::parts::PART_COLUMN;
 use super::{Batch, Effect, Planner, Step, list};
 
 /// The user's expressions, which name columns without a table. A bare column is found as any option's is.
@@ -25,6 +26,26 @@ impl Partitions {
         Sql::new(format!("SELECT DISTINCT {values} FROM {table}"), None)
     }
 
+    /// The rows of `found` as text, to remember.
+    pub(crate) fn as_text(&self, found: &str) -> String {
+        format!("SELECT {} FROM {found}", list(0..self.0.len(), |at| format!("CAST(_dripstone_{at} AS VARCHAR)")))
+    }
+
+    /// Adds remembered partitions to `found`, so that they are emptied if the batch has nothing for them.
+    pub(crate) fn add(planner: &Planner, found: &str, columns: &[Column], targets: &[&Row]) -> Option<Step> {
+        let value = |(cell, column): (&Option<String>, &Column)| {
+            format!(
+                "CAST({} AS {})",
+                cell.as_deref().map_or("NULL".to_owned(), |text| planner.literal(text)),
+                column.data_type.sql
+            )
+        };
+        let rows = list(targets.iter().filter(|row| row.len() == columns.len()), |row| {
+            format!("({})", list(row.iter().zip(columns), value))
+        });
+        (!rows.is_empty()).then(|| Step::run(format!("INSERT INTO {found} VALUES {rows}")))
+    }
+
     /// `found` holds the batch's partitions, and `keys` is its survey.
     pub(crate) fn replace(
         &self,
@@ -38,5 +59,17 @@ impl Partitions {
         let delete =
             format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS s WHERE {same})", planner.table(table));
         vec![Step::counted(delete, Effect::Deletes), planner.fill(table, batch.clone(), false)]
+    }
+}
+
+impl Planner {
+    /// Deletes the rows that these partitions of a model's input gave last time.
+    pub(crate) fn delete_parts(&self, table: &TableName, keys: &[&str]) -> Option<Step> {
+        let sql = format!(
+            "DELETE FROM {} WHERE {PART_COLUMN} IN ({})",
+            self.table(table),
+            list(keys, |key| self.literal(key))
+        );
+        (!keys.is_empty()).then(|| Step::counted(sql, Effect::Deletes))
     }
 }

@@ -23,6 +23,10 @@ const CLOCK_FUNCTIONS: [&str; 9] = [
 pub(crate) fn definition(model: &Model, dialect: Dialect) -> Result<String, Diagnostic> {
     let mut parts = vec![model.kind.name().to_owned()];
     let mut runs = vec![false];
+    let state_query = model.state_query.as_ref().filter(|_| model.definition.fingerprint().is_none());
+    if let Some(query) = state_query.and_then(|query| query.render(&Context::default()).ok()?.query) {
+        parts.extend(tokens::words(&query.text, dialect));
+    }
     if let Some(incremental) = model.incremental() {
         parts.push(serde_json::to_string(&incremental.strategy).unwrap_or_default());
         runs.push(true);

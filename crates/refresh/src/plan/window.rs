@@ -1,18 +1,19 @@
 //! The window strategy: which periods to replace, and the one predicate that says so.
 
-use dripstone_engine::{Column, Family, Row};
-use dripstone_model::{Bounds, Diagnostic, Format, Grain, TableName, Window};
-use jiff::civil::{Date, DateTime};
+use dripstone_engine::{DataType, Family, Row};
+use dripstone_model::{Bounds, Diagnostic, Format, Grain, Periods, TableName, Window};
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Span, Timestamp, Unit, ZonedDateTime, ZonedDateTimeRound};
 
-use super::columns::named;
 use super::{Batch, Effect, Planner, Step, all};
 
-/// Period arithmetic for one key column.
-pub(crate) struct Periods {
-    pub key: Column,
-    grain: Grain,
+/// Period arithmetic for one key.
+pub(crate) struct WindowKey {
+    /// Over the table's columns, without a table before them.
+    pub sql: String,
+    family: Family,
+    periods: Periods,
     offset: u32,
     /// The project's. A key without a zone holds this zone's wall-clock times, and is reckoned with as UTC.
     zone: TimeZone,
@@ -24,26 +25,26 @@ pub(crate) struct Range {
     pub description: String,
 }
 
-impl Periods {
+impl WindowKey {
     pub(crate) fn new(
         window: &Window,
-        columns: &[Column],
+        sql: String,
+        data_type: &DataType,
         zone: &TimeZone,
         format: Format,
     ) -> Result<Self, Diagnostic> {
-        let option = format.option("increment_key");
-        let key = named(columns, &window.key, &option, "the table")?.clone();
-        if !key.data_type.family.is_time() {
-            let (name, found) = (&key.name, &key.data_type.sql);
+        let family = data_type.family;
+        if !family.is_time() {
+            let (name, option, found) = (&window.key, format.option("increment_key"), &data_type.sql);
             return Err(Diagnostic::new(format!("`{name}` in `{option}` must be a date or a timestamp, not {found}")));
         }
-        let finer_than_key = key.data_type.family == Family::Date && unit(window.periods.grain).is_some();
-        let grain = if finer_than_key { Grain::Day } else { window.periods.grain };
-        Ok(Self { key, grain, offset: window.offset, zone: zone.clone() })
+        let finer_than_key = family == Family::Date && unit(window.periods.grain).is_some();
+        let periods = if finer_than_key { Grain::Day.into() } else { window.periods };
+        Ok(Self { sql, family, periods, offset: window.offset, zone: zone.clone() })
     }
 
     fn is_zoned(&self) -> bool {
-        matches!(self.key.data_type.family, Family::Timestamp { zoned: true, .. })
+        matches!(self.family, Family::Timestamp { zoned: true, .. })
     }
 
     fn as_key(&self, instant: Timestamp) -> Option<ZonedDateTime> {
@@ -52,7 +53,7 @@ impl Periods {
     }
 
     fn literal(&self, time: &ZonedDateTime) -> String {
-        match self.key.data_type.family {
+        match self.family {
             Family::Date => format!("DATE '{}'", time.date()),
             _ if self.is_zoned() => format!("TIMESTAMP WITH TIME ZONE '{:.6}'", time.timestamp()),
             _ => format!("TIMESTAMP '{}'", time.strftime("%F %T%.f")),
@@ -61,7 +62,7 @@ impl Periods {
 
     /// Finds the newest stored key that was not in the future at `clock`.
     pub(crate) fn newest(&self, planner: &Planner, table: &TableName, clock: Timestamp) -> String {
-        let key = planner.id(&self.key.name);
+        let key = &self.sql;
         let past = all(self.as_key(clock).map(|clock| format!("{key} <= {}", self.literal(&clock))));
         format!("SELECT CAST(max({key}) AS VARCHAR) FROM {} WHERE {past}", planner.table(table))
     }
@@ -81,7 +82,8 @@ impl Periods {
         let back = |newest: Timestamp| {
             let by_calendar = self.step(&self.floor(&self.as_key(newest)?)?, -i64::from(self.offset))?;
             // An hour that the wall clock skipped is no period, so short periods are counted in real time too.
-            let real = unit(self.grain).and_then(|_| newest.checked_sub(self.span(i64::from(self.offset))?).ok());
+            let real =
+                unit(self.periods.grain).and_then(|_| newest.checked_sub(self.span(i64::from(self.offset))?).ok());
             let by_stopwatch = real.and_then(|real| self.floor(&self.as_key(real)?));
             by_stopwatch.into_iter().chain([by_calendar]).min()
         };
@@ -99,8 +101,9 @@ impl Periods {
     fn range(&self, start: Option<ZonedDateTime>, end: Option<ZonedDateTime>) -> Range {
         // Engines and calendars disagree about years before the first.
         let start = start.filter(|start| start.year() >= 1);
-        let show =
-            |time: &ZonedDateTime| time.strftime(if unit(self.grain).is_some() { "%F %T" } else { "%F" }).to_string();
+        let show = |time: &ZonedDateTime| {
+            time.strftime(if unit(self.periods.grain).is_some() { "%F %T" } else { "%F" }).to_string()
+        };
         let description = match (&start, &end) {
             (None, None) => "all periods".to_owned(),
             (Some(start), None) => format!("from {}", show(start)),
@@ -114,22 +117,38 @@ impl Periods {
     }
 
     fn floor(&self, time: &ZonedDateTime) -> Option<ZonedDateTime> {
-        if let Some(unit) = unit(self.grain) {
-            return time.round(ZonedDateTimeRound::new().smallest(unit).mode(RoundMode::Trunc)).ok();
+        if let Some(unit) = unit(self.periods.grain) {
+            return time
+                .round(
+                    ZonedDateTimeRound::new()
+                        .smallest(unit)
+                        .increment(i64::from(self.periods.multiple))
+                        .mode(RoundMode::Trunc),
+                )
+                .ok();
         }
         let date = time.date();
-        let first = match self.grain {
-            Grain::Week => date.checked_sub(Span::new().days(date.weekday().to_monday_zero_offset())).ok()?,
-            Grain::Month => date.first_of_month(),
-            Grain::Quarter => Date::new(date.year(), (date.month() - 1) / 3 * 3 + 1, 1).ok()?,
-            Grain::Year => date.first_of_year(),
+        let months_back = |length: i8| {
+            let since_start = (date.month() - 1 - (self.periods.year_start % 12) as i8).rem_euclid(length);
+            date.first_of_month().checked_sub(Span::new().months(since_start)).ok()
+        };
+        let first = match self.periods.grain {
+            Grain::Week => {
+                let since_start =
+                    (date.weekday().to_monday_zero_offset() - (self.periods.week_start % 7) as i8).rem_euclid(7);
+                date.checked_sub(Span::new().days(since_start)).ok()?
+            }
+            Grain::Month => months_back(1)?,
+            Grain::Quarter => months_back(3)?,
+            Grain::Year => months_back(12)?,
             _ => date,
         };
         first.to_zoned_datetime(time.time_zone().clone()).ok()
     }
 
     fn span(&self, periods: i64) -> Option<Span> {
-        let span = match self.grain {
+        let periods = periods * i64::from(self.periods.multiple);
+        let span = match self.periods.grain {
             Grain::Second => Span::new().try_seconds(periods),
             Grain::Minute => Span::new().try_minutes(periods),
             Grain::Hour => Span::new().try_hours(periods),
@@ -163,19 +182,18 @@ impl Planner {
         &self,
         table: &TableName,
         batch: &Batch,
-        key: &Column,
+        key: &str,
         range: &Range,
         limited_by_clock: bool,
     ) -> Vec<Step> {
         let table = self.table(table);
-        let (stored, own) = (self.of("t", key), self.of("s", key));
-        let wanted = format!("{} AS s WHERE {}", batch.table, range.bounds.predicate(&own));
-        let mut replaced = range.bounds.predicate(&stored);
+        let wanted = format!("{} AS s WHERE {}", batch.table, range.bounds.predicate(key));
+        let mut replaced = range.bounds.predicate(key);
         let mut steps = Vec::new();
         if limited_by_clock {
-            let reached = format!("({stored} IS NULL OR {stored} >= (SELECT min({own}) FROM {} AS s))", batch.table);
+            let reached = format!("({key} IS NULL OR {key} >= (SELECT min({key}) FROM {} AS s))", batch.table);
             let spared = format!(
-                "SELECT CAST(max({stored}) AS VARCHAR) FROM {table} AS t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
+                "SELECT CAST(max({key}) AS VARCHAR) FROM {table} AS t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
             );
             let note = |row: &Row| {
                 let last = row[0].as_deref().unwrap_or_default();

@@ -81,20 +81,28 @@ impl Planner {
             expiry(clock),
         );
         let create = format!("CREATE TABLE {copy} AS SELECT * FROM {}", self.table(table));
-        [Some(create), self.spelling.make_private(&own_table(&name)), Some(entry)]
-            .into_iter()
-            .flatten()
-            .map(Step::run)
-            .collect()
+        let statements =
+            [Some(create), self.spelling.make_private(&own_table(&name)), Some(entry)].into_iter().flatten();
+        let parts =
+            record.state.as_ref().filter(|state| state.partitioned).map(|_| self.move_parts(table, &own_table(&name)));
+        statements.map(Step::run).chain(parts).collect()
     }
 
-    pub(crate) fn discard(&self, kept: &Kept) -> Vec<Step> {
-        let entry = format!("DELETE FROM {SCHEMA}.kept WHERE kept_as = {}", self.literal(&kept.copy.name));
-        vec![Step::run(format!("DROP TABLE IF EXISTS {}", self.table(&kept.copy))), Step::run(entry)]
+    pub(crate) fn unlist(&self, kept: &Kept) -> Step {
+        Step::run(format!("DELETE FROM {SCHEMA}.kept WHERE kept_as = {}", self.literal(&kept.copy.name)))
+    }
+
+    pub(crate) fn drop_own(&self, table: &TableName) -> Step {
+        Step::run(format!("DROP TABLE IF EXISTS {}", self.table(table)))
     }
 
     pub(crate) fn drop_tombstones(&self, state: Option<&State>) -> Option<Step> {
-        let tombstones = own_table(&state?.tombstones.as_ref()?.name);
-        Some(Step::run(format!("DROP TABLE IF EXISTS {}", self.table(&tombstones))))
+        Some(self.drop_own(&own_table(&state?.tombstones.as_ref()?.name)))
+    }
+
+    /// Drops what described the rows of a table that is gone.
+    pub(crate) fn forget(&self, table: &TableName, state: Option<&State>) -> Vec<Step> {
+        let parts = state.filter(|state| state.partitioned).map(|_| self.forget_parts(table));
+        self.drop_tombstones(state).into_iter().chain(parts).collect()
     }
 }

@@ -5,17 +5,19 @@
 
 mod kept;
 mod log;
+mod parts;
 
 use std::collections::BTreeMap;
 
 use dripstone_engine::{Error, ErrorKind, Result, Session};
-use dripstone_model::{TableName, tokens};
+use dripstone_model::{ChangeMode, Format, TableName, Values, tokens};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::kept::Kept;
 pub use self::log::PastRun;
 pub(crate) use self::log::{Record, records};
+pub use self::parts::PartRecord;
 use crate::plan::Planner;
 
 pub(crate) const SCHEMA: &str = "_dripstone";
@@ -29,6 +31,17 @@ pub(crate) struct State {
     pub kind: String,
     /// The digest of the model that last wrote it. `upsert` has none.
     pub definition: Option<String>,
+    /// As in `Identity`, at the last run.
+    pub upstream: Option<String>,
+    pub inputs: Option<String>,
+    pub triggers: BTreeMap<String, String>,
+    pub ran_at: Option<Timestamp>,
+    /// The first row of the model's state query.
+    pub values: Option<Values>,
+    /// Its rows came in partitions, of which `partitions` has the records.
+    pub partitioned: bool,
+    /// The first load of those has not yet been through them all.
+    pub backfilling: bool,
     /// Dripstone created the table, and so may index it.
     pub built: bool,
     /// It holds rows that did not come from one run of its full query.
@@ -53,6 +66,18 @@ pub(crate) struct State {
     pub partitioning: Option<String>,
 }
 
+/// Digests of what a run of a model goes by.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Identity {
+    pub definition: String,
+    /// Of the definitions from which all that it reads was built.
+    pub upstream: Option<String>,
+    /// Of how often each table that it reads has been written.
+    pub inputs: Option<String>,
+    /// Of each trigger's query, and its answer.
+    pub triggers: BTreeMap<String, String>,
+}
+
 /// A table of the keys that a merge deleted, and their recency then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tombstones {
@@ -63,6 +88,11 @@ pub(crate) struct Tombstones {
 impl State {
     pub(crate) fn differs_from(&self, definition: &str) -> bool {
         self.definition.as_deref().is_some_and(|stored| stored != definition)
+    }
+
+    /// An edit upstream counts only in formats whose own rule is to rebuild.
+    pub(crate) fn upstream_differs(&self, identity: &Identity, format: Format) -> bool {
+        format.change_mode() == ChangeMode::Reset && self.definition.is_some() && self.upstream != identity.upstream
     }
 
     pub(crate) fn is_table(&self) -> bool {
@@ -106,7 +136,10 @@ impl Planner {
 
     pub(crate) fn create_state(&self) -> Vec<String> {
         let key = "table_schema VARCHAR NOT NULL, table_name VARCHAR NOT NULL, sequence BIGINT NOT NULL";
-        let index = format!("CREATE INDEX runs_by_table ON {SCHEMA}.runs (table_schema, table_name, sequence)");
+        let index = |table, last| {
+            format!("CREATE INDEX {table}_by_table ON {SCHEMA}.{table} (table_schema, table_name, {last})")
+        };
+        let indexes = [index("runs", "sequence"), index("partitions", "partition_key")];
         let statements = [
             format!("CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version"),
             format!(
@@ -118,8 +151,12 @@ impl Planner {
                  kept_at TIMESTAMP WITH TIME ZONE, expires_at TIMESTAMP WITH TIME ZONE, \
                  expires_by_clock TIMESTAMP WITH TIME ZONE, state VARCHAR)"
             ),
+            format!(
+                "CREATE TABLE {SCHEMA}.partitions ({key}, partition_key VARCHAR NOT NULL, data VARCHAR, watermark VARCHAR, \
+                 signature VARCHAR, executed_at VARCHAR, seconds VARCHAR, error VARCHAR, targets VARCHAR)"
+            ),
         ];
-        statements.into_iter().chain(self.capabilities.layouts.then_some(index)).collect()
+        statements.into_iter().chain(indexes.into_iter().filter(|_| self.capabilities.layouts)).collect()
     }
 }
 

@@ -1,0 +1,242 @@
+//! What reaches beyond the target's own SQL: other sources of rows, and models' own code.
+
+use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
+
+use dripstone_engine::{Access, Column, ErrorKind, Family, Session, transfer};
+use dripstone_model::{Context, Definition, Diagnostic, Dialect, Host, Source, Sql, TableName, Value, Values};
+use jiff::Timestamp;
+
+use super::operation::run_statements;
+use super::{Failure, Outcome, Work};
+use crate::{Event, Sample};
+
+/// Such results are held in memory.
+const MOST_ROWS: usize = 1_000_000;
+
+impl Work<'_> {
+    /// Whether the target can run the source's queries as they are, with nothing fetched or set up.
+    pub(super) fn is_at_hand(&self, source: &Source) -> bool {
+        match source {
+            Source::Target => true,
+            Source::DuckDb { extensions, setup } => {
+                extensions.is_empty() && setup.is_empty() && self.planner.capabilities.embedded
+            }
+            Source::Other(_) => false,
+        }
+    }
+
+    /// Lends a session of the source, and its dialect.
+    fn on<T>(&mut self, source: &Source, body: impl FnOnce(&mut dyn Session, Dialect) -> Outcome<T>) -> Outcome<T> {
+        let warehouse = self.warehouse;
+        let (mut session, dialect, _engine) = match source {
+            Source::Target => return body(self.session, self.planner.spelling.dialect()),
+            Source::DuckDb { extensions, setup } => {
+                self.set_up_embedded(extensions, setup)?;
+                if self.planner.capabilities.embedded {
+                    return body(self.session, Dialect::DuckDb);
+                }
+                (warehouse.engine.embedded()?, Dialect::DuckDb, None)
+            }
+            Source::Other(target) => {
+                let engine = warehouse.options.open(target, Access::Read)?;
+                (engine.connect()?, target.dialect(), Some(engine))
+            }
+        };
+        let interrupter = session.interrupter();
+        self.cancellation.watch(&interrupter);
+        body(session.as_mut(), dialect)
+    }
+
+    /// Extensions and secrets belong to the whole embedded database, so each is set up once, outside any transaction.
+    fn set_up_embedded(&mut self, extensions: &[String], setup: &[String]) -> Outcome<()> {
+        let warehouse = self.warehouse;
+        let mut done = warehouse.set_up.lock().unwrap_or_else(PoisonError::into_inner);
+        for (is_extension, item) in
+            extensions.iter().map(|name| (true, name)).chain(setup.iter().map(|sql| (false, sql)))
+        {
+            if done.contains(item) {
+                continue;
+            }
+            let mut session = warehouse.engine.embedded()?;
+            let mut run = |verb: &str| session.execute(&format!("{verb} {}", Dialect::DuckDb.identifier(item)));
+            if is_extension && run("LOAD").is_err() {
+                let installed = match warehouse.options.downloads {
+                    true => run("INSTALL").and_then(|_| run("LOAD")).map_err(|error| error.message),
+                    false => Err("downloads are switched off by DRIPSTONE_NO_DOWNLOADS".to_owned()),
+                };
+                installed.map_err(|cause| {
+                    Diagnostic::new(format!("DuckDB's `{item}` extension is not installed and cannot be downloaded\n{cause}"))
+                        .hint(format!("where there is a network, run: dripstone query 'INSTALL {item}'; it goes to ~/.duckdb/extensions"))
+                })?;
+            } else if !is_extension {
+                // The engine's message may quote the statement.
+                session
+                    .execute(item)
+                    .map_err(|_| Diagnostic::new("DuckDB refused the connector's settings or credentials"))?;
+            }
+            done.insert(item.clone());
+        }
+        Ok(())
+    }
+
+    /// A query for the target that gives the rows of one for `source`.
+    pub(super) fn bring(&mut self, source: &Source, query: Sql) -> Outcome<Sql> {
+        let embedded = match source {
+            Source::Target => return Ok(query),
+            Source::DuckDb { .. } if self.planner.capabilities.embedded => return self.on(source, |_, _| Ok(query)),
+            // Describing it first points an error at the user's line.
+            Source::DuckDb { .. } => self.on(source, |session, _| {
+                session
+                    .describe(&query.text)
+                    .map(|_| query.text.clone())
+                    .map_err(|error| Failure::in_sql(error, &query))
+            })?,
+            Source::Other(_) => self.spool(source, &query)?,
+        };
+        Ok(Sql::new(self.import(&embedded).map_err(|failure| failure.at(query.start()))?, query.start()))
+    }
+
+    fn spool(&mut self, source: &Source, query: &Sql) -> Outcome<String> {
+        let file = self.scratch_file("csv")?;
+        self.on(source, |session, dialect| {
+            transfer::to_embedded(session, dialect, &query.text, &file).map_err(|error| Failure::in_sql(error, query))
+        })
+    }
+
+    pub(super) fn import(&mut self, embedded_query: &str) -> Outcome<String> {
+        self.serial += 1;
+        Ok(self.session.import(embedded_query, &format!("_dripstone_import_{}", self.serial))?)
+    }
+
+    fn scratch_folder(&mut self) -> Outcome<&Path> {
+        let make = || tempfile::Builder::new().prefix("dripstone-").tempdir();
+        let folder = self.folder.take().map_or_else(make, Ok);
+        let folder = folder.map_err(|error| Diagnostic::new(format!("cannot make a temporary folder: {error}")))?;
+        Ok(self.folder.insert(folder).path())
+    }
+
+    fn scratch_file(&mut self, ending: &str) -> Outcome<PathBuf> {
+        self.serial += 1;
+        let name = format!("rows-{}.{ending}", self.serial);
+        Ok(self.scratch_folder()?.join(name))
+    }
+
+    /// The first `most` rows of a query.
+    pub(super) fn sample(&mut self, source: &Source, query: &Sql, most: usize) -> Outcome<Sample> {
+        let (query, mut sample) = (self.planner.single_query(query)?, Sample { most: Some(most), ..Sample::default() });
+        self.on(source, |session, _| {
+            session.read(&query.text, &mut sample).map_err(|error| Failure::in_sql(error, &query))
+        })?;
+        Ok(sample)
+    }
+
+    /// Runs a model's state query. With no row, there is no state.
+    pub(super) fn state_values(&mut self, definition: &dyn Definition, context: &Context) -> Outcome<Values> {
+        let script = definition.render(&Context { incremental: false, partition: None, ..*context })?;
+        let sample = self.sample(&script.source, &script.query.unwrap_or_default(), 1)?;
+        Ok(values(sample).pop().unwrap_or_default())
+    }
+}
+
+fn values(sample: Sample) -> Vec<Values> {
+    let value = |(column, cell): (&Column, Option<String>)| {
+        let value = match (cell, column.data_type.family) {
+            (None, _) => Value::Null,
+            (Some(text), Family::Boolean) => Value::Boolean(text == "true"),
+            (Some(text), family) if family.is_number() => Value::Number(text),
+            (Some(text), Family::Timestamp { zoned, .. }) => {
+                let instant = if zoned { text.parse() } else { format!("{text}Z").parse::<Timestamp>() };
+                Value::Text(instant.map_or(text, |instant| instant.to_string()))
+            }
+            (Some(text), _) => Value::Text(text),
+        };
+        (column.name.clone(), value)
+    };
+    sample.rows.into_iter().map(|row| sample.columns.iter().zip(row).map(value).collect()).collect()
+}
+
+struct WorkHost<'a, 'b> {
+    work: &'a mut Work<'b>,
+    table: &'a TableName,
+    /// Code may catch an error and go on, but the transaction cannot.
+    failure: Option<Failure>,
+}
+
+/// Runs a model's own code.
+pub(super) fn lend<T>(
+    work: &mut Work,
+    table: &TableName,
+    code: impl FnOnce(&mut dyn Host) -> Result<T, Diagnostic>,
+) -> Outcome<T> {
+    let mut host = WorkHost { work, table, failure: None };
+    match (code(&mut host), host.failure) {
+        // The code's own error knows its line, and the engine's whether to try again.
+        (Err(error), Some(failure)) => Err(failure.map(|_| error)),
+        (Ok(_), Some(failure)) => Err(failure),
+        (outcome, None) => Ok(outcome?),
+    }
+}
+
+impl WorkHost<'_, '_> {
+    fn serve<T>(&mut self, request: impl FnOnce(&mut Work) -> Outcome<T>) -> Result<T, Diagnostic> {
+        if let Some(failure) = &self.failure {
+            return Err((*failure.diagnostic).clone());
+        }
+        request(self.work).map_err(|failure| (*self.failure.insert(failure).diagnostic).clone())
+    }
+}
+
+impl Host for WorkHost<'_, '_> {
+    fn columns(&mut self, query: &str) -> Result<Option<Vec<(String, String)>>, Diagnostic> {
+        self.serve(|work| match work.session.attempt(&format!("SELECT 1 FROM (\n{query}\n) AS q LIMIT 0")) {
+            Err(error) if error.kind == ErrorKind::Statement => Ok(None),
+            bound => {
+                let columns = bound.and_then(|_| work.session.describe(query))?;
+                Ok(Some(columns.into_iter().map(|column| (column.name, column.data_type.sql)).collect()))
+            }
+        })
+    }
+
+    fn rows(&mut self, source: &Source, query: &Sql) -> Result<Vec<Values>, Diagnostic> {
+        self.serve(|work| match work.sample(source, query, MOST_ROWS + 1)? {
+            sample if sample.rows.len() <= MOST_ROWS => Ok(values(sample)),
+            _ => Err(Diagnostic::new(format!("the query gives more than {MOST_ROWS} rows")).at(query.start()).into()),
+        })
+    }
+
+    fn execute(&mut self, statements: &str) -> Result<(), Diagnostic> {
+        self.serve(|work| run_statements(work, &work.planner.statements(&[Sql::new(statements, None)])?, false))
+    }
+
+    fn export(&mut self, query: &str, file: &Path) -> Result<(), Diagnostic> {
+        self.serve(|work| {
+            let (rows, file) = (
+                work.spool(&Source::Target, &Sql::new(query, None))?,
+                Dialect::DuckDb.literal(&file.to_string_lossy()),
+            );
+            let copy = format!("COPY (\n{rows}\n) TO {file} (FORMAT parquet, COMPRESSION uncompressed)");
+            work.on(&Source::DuckDb { extensions: Vec::new(), setup: Vec::new() }, |session, _| {
+                Ok(session.execute(&copy).map(drop)?)
+            })
+        })
+    }
+
+    fn import(&mut self, file: &Path) -> Result<String, Diagnostic> {
+        let file = Dialect::DuckDb.literal(&file.to_string_lossy());
+        self.serve(|work| work.import(&format!("SELECT * FROM read_parquet({file}, hive_partitioning = false)")))
+    }
+
+    fn folder(&mut self) -> Result<&Path, Diagnostic> {
+        Ok(self.work.scratch_folder()?)
+    }
+
+    fn log(&mut self, line: &str) {
+        let options = &self.work.warehouse.options;
+        (options.observer)(Event::Printed { table: self.table, line: &options.secrets.redact(line) });
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.work.cancellation.is_cancelled()
+    }
+}

@@ -1,0 +1,90 @@
+//! The table `partitions`: how each partition of a model's input was last loaded.
+
+use dripstone_engine::{Error, Result, Row, Session};
+use dripstone_model::{Part, TableName};
+use jiff::Timestamp;
+
+use super::{SCHEMA, cell};
+use crate::plan::{Planner, Step, list};
+
+#[derive(Debug, Clone)]
+pub struct PartRecord {
+    pub part: Part,
+    /// `None` for one that is waiting to be loaded.
+    pub executed_at: Option<Timestamp>,
+    pub seconds: f64,
+    pub error: Option<String>,
+    /// The values of `partition_by` that it wrote, as text.
+    pub(crate) targets: Vec<Row>,
+}
+
+impl PartRecord {
+    pub(crate) fn pending(part: Part) -> Self {
+        Self { part, executed_at: None, seconds: 0.0, error: None, targets: Vec::new() }
+    }
+
+    pub fn describe(&self) -> String {
+        crate::plan::parts::describe(&self.part)
+    }
+
+    /// In the order in which they were last loaded.
+    pub(crate) fn of(session: &mut dyn Session, planner: &Planner, table: &TableName) -> Result<Vec<Self>> {
+        let rows = session.query(&format!(
+            "SELECT partition_key, data, watermark, signature, executed_at, seconds, error, targets \
+             FROM {SCHEMA}.partitions WHERE {} ORDER BY executed_at, sequence",
+            planner.about(table)
+        ))?;
+        let damaged = |error| Error::other(format!("a partition's record in `{SCHEMA}` is damaged: {error}"));
+        let instant = |cell: &Option<String>| cell.as_deref()?.parse().ok();
+        let record = |mut row: Row| {
+            let values = serde_json::from_str(row[1].as_deref().unwrap_or_default()).map_err(damaged)?;
+            Ok(Self {
+                part: Part { key: cell(&row[0]), values, watermark: instant(&row[2]), signature: row[3].take() },
+                executed_at: instant(&row[4]),
+                seconds: cell(&row[5]),
+                error: row[6].take(),
+                targets: serde_json::from_str(row[7].as_deref().unwrap_or("[]")).map_err(damaged)?,
+            })
+        };
+        rows.into_iter().map(record).collect()
+    }
+}
+
+impl Planner {
+    /// Times are text, since a watermark may be finer than the engine's timestamps.
+    pub(crate) fn record_parts(&self, table: &TableName, records: &[PartRecord], replace: bool) -> Vec<Step> {
+        let [schema, name] = self.state_key(table);
+        let text = |text: Option<String>| text.map_or("NULL".to_owned(), |text| self.literal(&text.replace('\0', "")));
+        let row = |(sequence, record): (usize, &PartRecord)| {
+            let texts = [
+                Some(record.part.key.clone()),
+                serde_json::to_string(&record.part.values).ok(),
+                record.part.watermark.map(|instant| instant.to_string()),
+                record.part.signature.clone(),
+                record.executed_at.map(|instant| format!("{instant:.6}")),
+                Some(format!("{:.3}", record.seconds)),
+                record.error.clone(),
+                serde_json::to_string(&record.targets).ok().filter(|_| !record.targets.is_empty()),
+            ];
+            format!("({schema}, {name}, {sequence}, {})", list(texts, text))
+        };
+        let keys = list(records, |record| self.literal(&record.part.key));
+        let delete =
+            format!("DELETE FROM {SCHEMA}.partitions WHERE {} AND partition_key IN ({keys})", self.about(table));
+        let insert = format!("INSERT INTO {SCHEMA}.partitions VALUES {}", list(records.iter().enumerate(), row));
+        replace.then_some(delete).into_iter().chain([insert]).map(Step::run).collect()
+    }
+
+    pub(crate) fn forget_parts(&self, table: &TableName) -> Step {
+        Step::run(format!("DELETE FROM {SCHEMA}.partitions WHERE {}", self.about(table)))
+    }
+
+    /// The records follow the rows that they describe.
+    pub(crate) fn move_parts(&self, from: &TableName, to: &TableName) -> Step {
+        let [schema, name] = self.state_key(to);
+        Step::run(format!(
+            "UPDATE {SCHEMA}.partitions SET table_schema = {schema}, table_name = {name} WHERE {}",
+            self.about(from)
+        ))
+    }
+}
