@@ -210,6 +210,9 @@ pub struct RunArgs {
     /// Redo window models' periods before this date or time
     #[arg(long, value_name = "TIME", conflicts_with = "full_refresh")]
     pub to: Option<String>,
+    /// Dataform's spelling of `plan --sql`
+    #[arg(long, hide = true)]
+    pub dry_run: bool,
     /// Fix Dripstone's clock (not the engine's)
     #[arg(long, value_name = "TIME")]
     pub now: Option<String>,

@@ -60,6 +60,12 @@ pub struct Relation {
     pub indexes: Vec<StoredIndex>,
     /// Row security hides rows from this user, so the table cannot be copied or emptied whole.
     pub hides_rows: bool,
+    /// Other tables' foreign keys may act on their own rows when one of these is deleted.
+    pub is_referenced: bool,
+    /// Its changes are replicated, and without a key that cannot be done for deletes.
+    pub refuses_deletes: bool,
+    /// Differs for a table that was dropped and created again, where the engine can tell.
+    pub identity: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,7 +95,9 @@ pub enum Role {
     Index(Option<String>),
     /// Another table's foreign key, under which rows cannot be deleted without harm.
     InboundKey,
-    /// Any other constraint, a policy, a trigger: something that a hook may create too.
+    /// Acts on rows as they are written, and so must not see those of a rebuild.
+    Trigger,
+    /// Any other constraint, or a policy: something that a hook may create too.
     Rule,
     /// A default, a `NOT NULL`, a column's grant or comment: of no use without its column.
     OfColumn,

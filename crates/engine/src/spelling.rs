@@ -59,6 +59,21 @@ pub trait Spelling: Send + Sync {
         None
     }
 
+    /// Lets rows be deleted from one of Dripstone's own tables, even where every table is replicated.
+    fn allow_deletes(&self, _table: &TableName) -> Option<String> {
+        None
+    }
+
+    /// What stands in place of `SET` so that a setting reaches no other session or transaction.
+    fn set_locally(&self) -> &'static str {
+        "SET SESSION"
+    }
+
+    /// Goes back to the role that connected, after a hook may have taken another.
+    fn reset_role(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What stands between an insert's columns and its query when it gives values to an identity column.
     fn overriding_identity(&self) -> &'static str {
         ""

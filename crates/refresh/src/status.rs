@@ -41,7 +41,8 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
             Some(RelationKind::Table) => Some(work.count(&planner.table(&model.table))?),
             _ => None,
         };
-        let definition = reading::definition(model, dialect).ok().filter(|_| model.errors.is_empty());
+        let definition =
+            reading::digests(model, dialect).ok().map(|it| it.definition).filter(|_| model.errors.is_empty());
         let changed = state.definition.as_ref().map(|stored| Some(stored) != definition.as_ref());
         let is_incremental = matches!(model.kind, Kind::Incremental(_));
         let notes = [

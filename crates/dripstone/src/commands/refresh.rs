@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::output::{Progress, Tense};
 
 pub fn run(common: &Common, args: &RunArgs) -> Result<(), Exit> {
-    refresh(common, args, Tense::Done)
+    refresh(common, args, if args.dry_run { Tense::Planned { sql: true } } else { Tense::Done })
 }
 
 pub fn plan(common: &Common, args: &PlanArgs) -> Result<(), Exit> {

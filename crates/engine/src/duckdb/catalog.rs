@@ -38,6 +38,9 @@ pub(super) fn inspect(session: &mut DuckDbSession, table: &TableName) -> Result<
         row_id: None,
         indexes: Vec::new(),
         hides_rows: false,
+        is_referenced: false,
+        refuses_deletes: false,
+        identity: None,
     };
     let described = match session.attempt(&format!("FROM pragma_show({})", SQL.literal(&name))) {
         Ok(rows) => rows,
@@ -104,7 +107,7 @@ fn triggers(session: &mut DuckDbSession, table: &TableName) -> Result<Vec<Attach
         return Ok(Vec::new());
     }
     let sql = format!("SELECT trigger_name FROM duckdb_triggers() WHERE {}", about(table, "table_name"));
-    let trigger = |row: &Row| fixed(format!("trigger `{}`", text(row, 0)), Role::Rule, Vec::new());
+    let trigger = |row: &Row| fixed(format!("trigger `{}`", text(row, 0)), Role::Trigger, Vec::new());
     Ok(session.query(&sql)?.iter().map(trigger).collect())
 }
 

@@ -85,6 +85,18 @@ impl Spelling for PostgresSpelling {
         ))
     }
 
+    fn allow_deletes(&self, table: &TableName) -> Option<String> {
+        Some(format!("ALTER TABLE {} REPLICA IDENTITY FULL", SQL.table(table)))
+    }
+
+    fn set_locally(&self) -> &'static str {
+        "SET LOCAL"
+    }
+
+    fn reset_role(&self) -> Option<&'static str> {
+        Some("RESET ROLE")
+    }
+
     fn overriding_identity(&self) -> &'static str {
         "OVERRIDING SYSTEM VALUE"
     }

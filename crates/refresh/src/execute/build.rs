@@ -1,7 +1,7 @@
 //! Gives a table or view the whole result of its query, whatever was there before.
 
 use dripstone_engine::{Attachment, Column, RelationKind, Role};
-use dripstone_model::{Diagnostic, Sql, Strategy, TableName};
+use dripstone_model::{Diagnostic, Model, Sql, Strategy};
 
 use super::increment::{Merging, lookup_columns};
 use super::query::Query;
@@ -10,35 +10,49 @@ use super::table::{finish, relation_kind};
 use super::{Outcome, Work};
 use crate::plan::finish::partitioning_digest;
 use crate::plan::merge::Roles;
+use crate::plan::partitions::Partitions;
 use crate::plan::rebuild::{Lifted, Method, Shape, reshape_empty};
+use crate::plan::statements::Statement;
 use crate::plan::{Batch, Step};
 use crate::state::State;
 
-#[derive(Default)]
+/// A new table, whose post-operations are yet to run.
 pub(super) struct Built {
-    /// What hung on the table, and the post-operations may create again.
+    /// What hung on the table, and they may create again.
     deferred: Vec<Attachment>,
+    /// What hangs on it now, if they may add to that.
+    before_hooks: Option<Vec<Attachment>>,
+    has_hooks: bool,
 }
 
 impl Built {
-    /// Post-operations are written for a bare new table, so what they did not create comes back only after them.
-    pub(super) fn restore_deferred(mut self, work: &mut Work, table: &TableName) -> Outcome<()> {
-        if self.deferred.is_empty() {
-            return Ok(());
+    /// Notes what the post-operations made, so that the next build leaves that to them, and puts back the rest.
+    pub(super) fn after_hooks(mut self, work: &mut Work, model: &Model, state: &mut State) -> Outcome<()> {
+        if let Some(before) = self.before_hooks {
+            let present = work.session.attachments(&model.table)?;
+            self.deferred.retain(|attachment| !present.iter().any(|it| it.what == attachment.what));
+            let is_new = |it: &Attachment| it.role != Role::OfTable && !before.iter().any(|old| old.what == it.what);
+            state.hook_made = present.into_iter().filter(is_new).map(|it| it.what).collect();
+            let columns = work.session.inspect(&model.table)?.map(|table| table.columns).unwrap_or_default();
+            state.columns.retain(|name| columns.iter().any(|column| column.name == *name));
+            state.hook_columns =
+                columns.into_iter().map(|it| it.name).filter(|name| !state.columns.contains(name)).collect();
         }
-        let present = if work.is_plan() { Vec::new() } else { work.session.attachments(table)? };
-        self.deferred.retain(|attachment| !present.iter().any(|it| it.what == attachment.what));
+        if model.incremental().is_some() && !work.is_plan() {
+            let counted = self.has_hooks.then(|| work.count(&work.planner.table(&model.table))).transpose()?;
+            state.rows_built = counted.or(u64::try_from(work.counts.inserted).ok());
+        }
         work.run([Step::Restore(self.deferred, Vec::new())])
     }
 }
 
-/// `hooks_define` says that post-operations may create indexes or constraints.
+/// `hooks` are the post-operations that will follow.
 pub(super) fn write(
     work: &mut Work,
     subject: &Subject,
     query: Query,
     same_definition: bool,
-    hooks_define: bool,
+    hooks: &[Statement],
 ) -> Outcome<(State, Built)> {
     let (model, planner) = (subject.job.model, work.planner);
     let (stored, old) = (subject.stored.as_ref(), subject.record.state.clone().unwrap_or_default());
@@ -59,9 +73,17 @@ pub(super) fn write(
 
     let mut attachments = if stored.is_some() { work.session.attachments(&model.table)? } else { Vec::new() };
     attachments.retain(|it| !matches!(&it.role, Role::Index(Some(name)) if old.indexes.contains_key(name)));
+    let hooks_define = hooks.iter().any(Statement::defines);
+    let is_hook_made = |it: &mut Attachment| {
+        old.hook_made.contains(&it.what)
+            || matches!(&it.role, Role::Index(Some(name)) if hooks.iter().any(|hook| hook.creates_outside(name)))
+    };
+    let hook_made: Vec<_> = attachments.extract_if(.., is_hook_made).collect();
     let partitioning = partitioning_digest(&model.layout);
-    let same_definition = same_definition && old.definition.is_some();
-    let method = planner.method(&shape, stored, &attachments, same_definition, partitioning == old.partitioning)?;
+    let can_stay = partitioning == old.partitioning
+        && old.hook_columns.is_empty()
+        && hook_made.iter().all(|it| !it.remove.is_empty());
+    let method = planner.method(&shape, stored, &attachments, same_definition && old.definition.is_some(), can_stay)?;
     if stored.is_some_and(|stored| stored.hides_rows) {
         return Err(Diagnostic::new(
             "row security hides some of the table's rows from this user, so it cannot be rebuilt",
@@ -72,14 +94,13 @@ pub(super) fn write(
     let reshape = stored.map(|stored| reshape_empty(&stored.columns, &columns)).unwrap_or_default();
     let disturbs_views = method == Method::Recreate || method != Method::Refresh && !reshape.disturbed().is_empty();
     let views = if disturbs_views { work.session.dependent_views(&model.table)? } else { Vec::new() };
-    let is_deferred =
-        |it: &Attachment| hooks_define && matches!(it.role, Role::Index(_) | Role::Rule | Role::InboundKey);
+    let is_deferred = |it: &Attachment| hooks_define && !matches!(it.role, Role::OfColumn | Role::OfTable);
     let mut lifted = match method {
         Method::Create | Method::Refresh => Lifted::default(),
         Method::Swap | Method::Recreate => planner.lift_all(&shape, attachments, views),
-        Method::Refill => {
-            planner.lift_for(&reshape, attachments, views, |it| it.role == Role::InboundKey || is_deferred(it))?
-        }
+        Method::Refill => planner.lift_for(&reshape, attachments, views, |it| {
+            matches!(it.role, Role::InboundKey | Role::Trigger) || is_deferred(it)
+        })?,
     };
 
     let stays = matches!(method, Method::Refill | Method::Refresh)
@@ -114,11 +135,12 @@ pub(super) fn write(
     };
 
     work.run(planner.lift(&lifted))?;
+    work.run(planner.lift(&Lifted { attachments: hook_made, views: Vec::new() }))?;
     let name = planner.table(&model.table);
     let storage = planner.storage(&shape, method != Method::Refill, &mut state);
     match (method, stored, &staged) {
         (Method::Refill, Some(stored), Some(batch)) => {
-            work.run(planner.refill(&model.table, &stored.columns, &reshape, storage, batch))?
+            work.run(planner.refill(&model.table, stored, &reshape, storage, batch))?
         }
         (Method::Refresh, ..) => work.run([Step::run(format!("REFRESH MATERIALIZED VIEW {name}"))])?,
         _ => {
@@ -133,6 +155,14 @@ pub(super) fn write(
         }
     }
     work.drop_scratch()?;
+    if let (Some(Strategy::Partitions(expressions)), false) =
+        (model.incremental().map(|it| &it.strategy), work.is_plan())
+    {
+        work.describe(&Sql {
+            origin: model.origin.clone(),
+            ..Partitions::new(&planner, expressions, &columns).of(&name)
+        })?;
+    }
 
     let deferred = lifted.attachments.extract_if(.., |it| is_deferred(it)).collect();
     work.run_among(subject.job.views, [Step::Restore(lifted.attachments, lifted.views)])?;
@@ -140,5 +170,6 @@ pub(super) fn write(
     if kind == RelationKind::Table {
         work.run(planner.analyze(&name, &lookup).filter(|_| !lookup.is_empty()))?;
     }
-    Ok((state, Built { deferred }))
+    let before_hooks = (hooks_define && !work.is_plan()).then(|| work.session.attachments(&model.table)).transpose()?;
+    Ok((state, Built { deferred, before_hooks, has_hooks: !hooks.is_empty() }))
 }

@@ -7,7 +7,7 @@ use dripstone_engine::{Access, Column, ErrorKind, Family, Session, transfer};
 use dripstone_model::{Context, Definition, Diagnostic, Dialect, Host, Source, Sql, TableName, Value, Values};
 use jiff::Timestamp;
 
-use super::operation::run_statements;
+use super::operation::run_statement;
 use super::{Failure, Outcome, Work};
 use crate::{Event, Sample};
 
@@ -206,7 +206,12 @@ impl Host for WorkHost<'_, '_> {
     }
 
     fn execute(&mut self, statements: &str) -> Result<(), Diagnostic> {
-        self.serve(|work| run_statements(work, &work.planner.statements(&[Sql::new(statements, None)])?, false))
+        self.serve(|work| {
+            work.planner
+                .statements(&[Sql::new(statements, None)])?
+                .iter()
+                .try_for_each(|it| run_statement(work, None, it, false))
+        })
     }
 
     fn export(&mut self, query: &str, file: &Path) -> Result<(), Diagnostic> {

@@ -14,9 +14,10 @@ use crate::plan::keys::Keys;
 use crate::plan::merge::{MergePlan, Roles};
 use crate::plan::partitions::Partitions;
 use crate::plan::parts::PART_COLUMN;
+use crate::plan::reach::Reach;
 use crate::plan::rebuild::Shape;
 use crate::plan::window::{Range, WindowKey};
-use crate::plan::{Batch, quoted};
+use crate::plan::{Batch, Step, quoted};
 use crate::state::{State, Tombstones, own_table};
 
 pub(super) struct Increment<'a> {
@@ -33,10 +34,12 @@ pub(super) struct Increment<'a> {
 pub(super) enum Scope<'a> {
     /// Nothing more. A window model's batch is then added whole.
     Batch,
-    /// With whether the query limits itself by the clock.
-    Window(&'a WindowRun, bool),
+    Window(&'a WindowRun, Reach),
     /// Partitions of the model's input: the `keys` of those that were loaded before, and what they wrote then.
-    Parts { keys: &'a [&'a str], targets: &'a [&'a Row] },
+    Parts {
+        keys: &'a [&'a str],
+        targets: &'a [&'a Row],
+    },
 }
 
 pub(super) struct Written {
@@ -133,7 +136,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
 
     let columns = alignment.reshape.applied_to(&stored.columns);
     let shape = Shape { table: &model.table, kind: RelationKind::Table, columns: &columns, layout: &model.layout };
-    let is_disturbed = reshape(work, subject, &shape, &alignment.reshape, &mut state)?;
+    let mut is_disturbed = reshape(work, subject, &shape, &alignment.reshape, &mut state)?;
     let lookup = lookup_columns(work, model, &batch.columns).map_err(|failure| {
         failure.map(|error| Diagnostic {
             message: error.message.replace("the source", "the destination").replace("the query", "the table"),
@@ -143,9 +146,12 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
 
     let known_keys = std::mem::take(&mut state.keys);
     let (append, mut targets) = (|| planner.fill(&model.table, batch.clone(), false), Vec::new());
+    let replaces = stored.is_referenced && !matches!(strategy, Strategy::Append | Strategy::Merge(_));
+    let lifted = planner.lift_inbound(if replaces { work.session.attachments(&model.table)? } else { Vec::new() });
+    work.run(planner.lift(&lifted))?;
     match (strategy, increment.scope) {
-        (Strategy::Window(_), Scope::Window(window, by_clock)) => {
-            work.run(planner.replace_window(&model.table, &batch, &window.key, &window.range, by_clock))?;
+        (Strategy::Window(_), Scope::Window(window, reach)) => {
+            work.run(planner.replace_window(&model.table, &batch, &window.key, &window.range, reach))?;
         }
         (Strategy::Sources, Scope::Parts { keys, .. }) => {
             work.run(planner.delete_parts(&model.table, keys).into_iter().chain([append()]))?
@@ -165,10 +171,17 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
                 state.keys = names;
             }
             let stored = Relation { columns: columns.clone(), ..(*stored).clone() };
-            Merging::survey(work, subject, &batch, &roles)?.apply(work, &stored, &mut state)?;
+            let merging = Merging::survey(work, subject, &batch, &roles)?;
+            if merging.keys.are_long && !std::mem::replace(&mut state.long_keys, true) && model.format != Format::Upsert
+            {
+                finish(work, model, &shape, &lookup, None, &mut state)?;
+                is_disturbed = true;
+            }
+            merging.apply(work, &stored, &mut state)?;
         }
     }
     work.drop_scratch()?;
+    work.run([Step::Restore(lifted.attachments, Vec::new())])?;
 
     if !matches!(rule, Rule::Frozen) {
         state.columns = batch.columns.iter().map(|column| column.name.clone()).collect();
@@ -279,28 +292,42 @@ impl<'a> Merging<'a> {
         }
         work.run(work.planner.drop_tombstones(Some(state)))?;
         let name = work.planner.own_name("deleted", &self.subject.job.model.table, self.subject.record.sequence);
-        state.tombstones = columns.map(|columns| Tombstones { name, columns });
+        state.tombstones = columns.map(|columns| Tombstones { name, columns, emptied: false });
         Ok(true)
     }
 
     /// Makes the key hold in the rows of a build.
     pub(super) fn clean_new(&self, work: &mut Work, is_table: bool, state: &mut State) -> Outcome<()> {
         let plan = self.plan(work);
+        state.long_keys = self.keys.are_long;
         work.run(plan.deduplicate(None, is_table))?;
         self.tombstones(work, state)?;
         work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), true, None)))?;
         state.keys = self.roles.keys.iter().map(|column| column.name.clone()).collect();
-        work.run(plan.drop_deletions(is_table))
+        work.run(plan.drop_deletions(is_table))?;
+        note_emptied(work, &self.batch.table, state)
     }
 
     fn apply(&self, work: &mut Work, stored: &Relation, state: &mut State) -> Outcome<()> {
         let (plan, table) = (self.plan(work), &self.subject.job.model.table);
+        if stored.is_empty && state.tombstones.as_ref().is_some_and(|it| !it.emptied) {
+            work.run(work.planner.drop_tombstones(Some(state)))?;
+            state.tombstones = None;
+        }
         let is_new = self.tombstones(work, state)?;
         let tombstones = state.tombstones.as_ref().filter(|_| self.roles.tombstone_columns().is_some());
         let tombstones = tombstones.map(|it| own_table(&it.name));
         work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
         work.run(plan.deduplicate(Some(table), false))?;
         work.run(plan.apply(table, stored, &self.batch.columns))?;
-        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))
+        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))?;
+        note_emptied(work, &work.planner.table(table), state)
     }
+}
+
+fn note_emptied(work: &mut Work, table: &str, state: &mut State) -> Outcome<()> {
+    if let Some(tombstones) = &mut state.tombstones {
+        tombstones.emptied = work.probe(&format!("SELECT 1 FROM {table} LIMIT 1"))?.is_none();
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ use super::query::{Obtained, Query};
 use super::subject::Subject;
 use super::table::{self, Hooks};
 use super::{Job, Outcome, Work, Worker};
+use crate::plan::Step;
 use crate::plan::decision::{Decision, Way};
 use crate::plan::parts::{PART_COLUMN, Records};
 use crate::plan::reading::Origin;
@@ -136,7 +137,11 @@ impl Loader<'_> {
             work.run(work.planner.record_parts(&self.job.model.table, &records, !keys.is_empty()))?;
         }
         let mut state = written.state;
+        if self.decision.way == Way::Build && self.name != &self.job.model.table {
+            work.run(work.planner.spelling.make_private(&self.job.model.table).map(Step::run))?;
+        }
         state.partitioned = true;
+        state.rows_built = None;
         state.backfilling = !self.context.incremental;
         // A first load is one build, however many commits it takes.
         state.history = self.context.incremental

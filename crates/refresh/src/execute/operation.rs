@@ -2,8 +2,9 @@
 
 use dripstone_engine::RowSink;
 use dripstone_engine::files::ReadOptions;
-use dripstone_model::{Context, Dialect, Sql, TableName, Upsert, tokens};
+use dripstone_model::{Context, Dialect, Model, Sql, TableName, Upsert, tokens};
 
+use super::query::refuse_undeclared;
 use super::subject::Subject;
 use super::{Failure, Job, Outcome, Work, Worker, host, upsert};
 use crate::plan::Effect;
@@ -33,7 +34,7 @@ pub(super) fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
             continue;
         }
         let (written, said) = worker.transaction(&model.table, &tables, |work| {
-            run_statements(work, part, true)?;
+            part.iter().try_for_each(|statement| run_statement(work, Some(model), statement, true))?;
             Ok((work.counts, std::mem::take(&mut work.notes)))
         })?;
         counts += written;
@@ -79,27 +80,45 @@ pub(super) fn destinations(worker: &mut Worker, statements: &[Statement]) -> Out
     Ok(tables)
 }
 
-/// Runs the statements that belong in the transaction. Unless they `count`, the rows that they write are not the model's.
-pub(super) fn run_statements(work: &mut Work, statements: &[Statement], count: bool) -> Outcome<()> {
-    for statement in statements {
-        match statement {
-            Statement::Plain { sql, effect, .. } => {
-                work.soiled = true;
-                work.execute(sql, if count { effect.clone() } else { Effect::None })?;
-            }
-            // What a call does depends on the statements before it, which a plan does not run.
-            Statement::Upsert(_, sql) if work.is_plan() => work.execute(sql, Effect::None)?,
-            Statement::Upsert(call, sql) => {
-                let (counts, notes) = (std::mem::take(&mut work.counts), std::mem::take(&mut work.notes));
-                let report =
-                    upsert::write(work, call, &ReadOptions::default()).map_err(|failure| failure.at(sql.start()))?;
-                (work.counts, work.notes) = (counts, [notes, report.notes].concat());
-                if count {
-                    work.counts += report.counts;
+/// The rows that hooks write are not the model's, and their settings end with it.
+pub(super) fn run_hooks(work: &mut Work, model: &Model, hooks: &[Statement]) -> Outcome<()> {
+    for hook in hooks {
+        let local = if let Statement::Plain { sql, .. } = hook { work.planner.local_setting(sql) } else { None };
+        work.soiled = true;
+        // Some settings exist only for the whole database.
+        if local.map(|sql| work.try_probe(&sql)).transpose()?.is_none_or(|outcome| outcome.is_err()) {
+            run_statement(work, Some(model), hook, false)?;
+        }
+    }
+    Ok(())
+}
+
+/// Runs a statement if it belongs in the transaction. Unless it `count`s, the rows that it writes are not reported.
+pub(super) fn run_statement(work: &mut Work, model: Option<&Model>, statement: &Statement, count: bool) -> Outcome<()> {
+    match statement {
+        Statement::Plain { sql, effect, .. } => {
+            let hermetic = model.filter(|model| model.hermetic && !work.is_plan());
+            if let Some((model, query)) = hermetic.zip(work.planner.inner_query(sql)) {
+                // A query that does not stand alone is the engine's to judge, as part of its statement.
+                if work.try_probe(&format!("SELECT 1 FROM (\n{}\n) AS q LIMIT 0", query.text))?.is_ok() {
+                    refuse_undeclared(work, model, &query)?;
                 }
             }
-            Statement::Outside(_) => {}
+            work.soiled = true;
+            work.execute(sql, if count { effect.clone() } else { Effect::None })?;
         }
+        // What a call does depends on the statements before it, which a plan does not run.
+        Statement::Upsert(_, sql) if work.is_plan() => work.execute(sql, Effect::None)?,
+        Statement::Upsert(call, sql) => {
+            let (counts, notes) = (std::mem::take(&mut work.counts), std::mem::take(&mut work.notes));
+            let report =
+                upsert::write(work, call, &ReadOptions::default()).map_err(|failure| failure.at(sql.start()))?;
+            (work.counts, work.notes) = (counts, [notes, report.notes].concat());
+            if count {
+                work.counts += report.counts;
+            }
+        }
+        Statement::Outside(_) => {}
     }
     Ok(())
 }

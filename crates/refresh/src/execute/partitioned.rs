@@ -8,7 +8,7 @@ use dripstone_model::{Context, Diagnostic, Incremental, Kind, Model, Part, Strat
 use super::loading::Loader;
 use super::subject::Subject;
 use super::{Job, Outcome, Work, Worker, host, table};
-use crate::plan::decision::{Decision, Way, decide, holds_history};
+use crate::plan::decision::{Decision, Way, decide};
 use crate::plan::parts::{self, PartChoice, Records};
 use crate::state::{PartRecord, State, own_table};
 use crate::{Action, Counts, Report};
@@ -244,8 +244,8 @@ fn conclude(
             let draft = Subject::read(work, draft)?;
             let state = draft.state().cloned().unwrap_or_default();
             draft.conclude(work, Action::Build, "published", State::default())?;
-            subject
-                .retire(work, subject.stored.as_ref().is_some_and(|stored| holds_history(stored, subject.state())))?;
+            let keep = subject.holds_history(work)?;
+            subject.retire(work, keep)?;
             // Failures of a first build that never made a table.
             work.run([work.planner.forget_parts(&job.model.table)])?;
             let state = subject.replace_with(

@@ -68,7 +68,7 @@ impl Query {
     }
 }
 
-fn refuse_undeclared(work: &mut Work, model: &Model, query: &Sql) -> Outcome<()> {
+pub(super) fn refuse_undeclared(work: &mut Work, model: &Model, query: &Sql) -> Outcome<()> {
     let dialect = work.planner.spelling.dialect();
     let declared: Vec<_> = model.dependencies.iter().chain([&model.table]).map(|table| table.folded(dialect)).collect();
     let mut undeclared: Vec<TableName> = work.session.tables_read(&query.text)?;

@@ -26,7 +26,7 @@ fn write(work: &mut Work, job: &Job) -> Outcome<Report> {
     let state = subject.replace_with(work, &kept.copy.name, state)?;
     work.run([planner.unlist(&kept)])?;
 
-    if state.differs_from(&reading::definition(job.model, planner.spelling.dialect())?) {
+    if state.differs_from(&reading::digests(job.model, planner.spelling.dialect())?.definition) {
         work.notes.push(
             "the definition has changed since, so the model is held until --full-refresh or --keep-history".to_owned(),
         );

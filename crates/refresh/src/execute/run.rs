@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use dripstone_model::{Diagnostic, Graph, Kind, Model, Source, Sql, Trigger, tokens};
 
 use super::{Job, Outcome, Views, Worker, assertion, operation, partitioned, table, views_of};
-use crate::plan::reading;
+use crate::plan::reading::{self, Digests};
 use crate::state::{Identity, Record};
 use crate::{Report, Request, Warehouse};
 
@@ -94,8 +94,15 @@ impl<'a> Run<'a> {
             parts.sort();
             (!parts.is_empty()).then(|| tokens::digest(&parts.join("\n")))
         };
-        let definition = reading::definition(&models[index], worker.warehouse.planner.spelling.dialect())?;
-        Ok(Identity { definition, upstream: digest(lineages), inputs: digest(sequences), triggers: BTreeMap::new() })
+        let Digests { definition, wording } =
+            reading::digests(&models[index], worker.warehouse.planner.spelling.dialect())?;
+        Ok(Identity {
+            definition,
+            wording,
+            upstream: digest(lineages),
+            inputs: digest(sequences),
+            triggers: BTreeMap::new(),
+        })
     }
 
     /// Asked before the model is written, so that a change during the write makes it due again.

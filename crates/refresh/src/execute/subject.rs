@@ -17,7 +17,16 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub(super) fn read(work: &mut Work, job: &'a Job<'a>) -> Outcome<Self> {
-        Ok(Self { job, stored: work.session.inspect(&job.model.table)?, record: work.record(&job.model.table)? })
+        let (stored, mut record) = (work.session.inspect(&job.model.table)?, work.record(&job.model.table)?);
+        if let (Some(stored), Some(state)) = (&stored, &mut record.state) {
+            let has = |name: &String| stored.columns.iter().any(|column| column.name == *name);
+            let is_another = state.identity.is_some() && state.identity != stored.identity;
+            // Something else has remade the table, so what was known of its rows no longer holds.
+            if is_another || state.is_table() && !state.columns.iter().all(has) {
+                (state.history, state.keys, state.identity) = (true, Vec::new(), stored.identity.clone());
+            }
+        }
+        Ok(Self { job, stored, record })
     }
 
     pub(super) fn state(&self) -> Option<&State> {
@@ -42,6 +51,19 @@ impl<'a> Subject<'a> {
         reason.is_none().then(skip)
     }
 
+    /// Whether replacing the table would destroy rows that its query may not give back.
+    pub(super) fn holds_history(&self, work: &mut Work) -> Outcome<bool> {
+        if !self.is_table() || self.stored.as_ref().is_some_and(|stored| stored.is_empty) {
+            return Ok(false);
+        }
+        let Some(state) = self.state().filter(|state| state.is_table() && !state.history) else {
+            return Ok(true);
+        };
+        // Other programs add to incremental tables too. Plain ones are rebuilt so often that they cannot be meant to.
+        let built = state.rows_built.filter(|_| state.kind == "incremental");
+        built.map_or(Ok(false), |rows| Ok(work.count(&work.planner.table(&self.job.model.table))? != rows))
+    }
+
     /// Makes way for a rebuild: either keeps the table aside with all that describes it, or forgets all that.
     pub(super) fn retire(&self, work: &mut Work, keep: bool) -> Outcome<()> {
         let (planner, options, table) = (work.planner, &work.warehouse.options, &self.job.model.table);
@@ -49,9 +71,17 @@ impl<'a> Subject<'a> {
             return work.run(planner.forget(table, self.state()));
         }
         work.run(planner.keep(table, &self.record, jiff::Timestamp::now(), work.warehouse.clock(), options.keep_for))?;
-        let (span, name) = (options.keep_for, &self.job.model.declared.name);
+        let (span, declared) = (options.keep_for, &self.job.model.declared);
         let span = if span.as_hours() >= 48 { format!("{} days", span.as_hours() / 24) } else { format!("{span:#}") };
-        work.notes.push(format!("the old rows are kept for {span}: `dripstone restore {name}` brings them back"));
+        // Without the same overrides, a bare name would mean production's table, and this one matches nothing.
+        let is_plain = declared.name == table.name
+            && declared.schema.as_ref().is_none_or(|schema| Some(schema) == table.schema.as_ref());
+        let command = if is_plain {
+            format!("`dripstone restore {}`", table.name)
+        } else {
+            format!("`dripstone restore {table}`, with this run's overrides,")
+        };
+        work.notes.push(format!("the old rows are kept for {span}: {command} brings them back"));
         Ok(())
     }
 
@@ -62,8 +92,8 @@ impl<'a> Subject<'a> {
         let job = Job { model: &plain, ..*self.job };
         let subject = Subject { job: &job, stored: self.stored.clone(), record: self.record.clone() };
         let query = Query::describe(work, Sql::new(format!("SELECT * FROM {}", planner.table(&source)), None))?;
-        let (State { comments, indexes, storage, partitioning, .. }, _) =
-            build::write(work, &subject, query, false, false)?;
+        let (State { comments, indexes, storage, partitioning, identity, .. }, _) =
+            build::write(work, &subject, query, false, &[])?;
         work.run(
             state
                 .partitioned
@@ -71,7 +101,7 @@ impl<'a> Subject<'a> {
                 .into_iter()
                 .chain([planner.drop_own(&source)]),
         )?;
-        Ok(State { comments, indexes, storage, partitioning, ..state })
+        Ok(State { comments, indexes, storage, partitioning, identity, rows_built: None, ..state })
     }
 
     pub(super) fn is_table(&self) -> bool {
@@ -91,6 +121,7 @@ impl<'a> Subject<'a> {
         let state = State {
             kind: self.job.model.kind.name().to_owned(),
             definition: Some(identity.definition),
+            wording: identity.wording,
             upstream: identity.upstream,
             restored: false,
             ..state

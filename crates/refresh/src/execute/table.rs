@@ -3,15 +3,15 @@
 use dripstone_engine::{Column, Relation, RelationKind};
 use dripstone_model::{Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Values};
 
-use super::build::{self, Built};
+use super::build;
 use super::increment::{self, Increment, Scope, WindowRun, Written};
-use super::operation::{destinations, run_outside, run_statements};
+use super::operation::{destinations, run_hooks, run_outside};
 use super::query::{Obtained, Query};
 use super::subject::Subject;
 use super::{Job, Outcome, Work, Worker, assertion};
 use crate::plan::columns::Rule;
-use crate::plan::decision::{Decision, Way, decide, holds_history};
-use crate::plan::reading;
+use crate::plan::decision::{Decision, Way, decide};
+use crate::plan::reach::{Reach, reach};
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
 use crate::state::State;
@@ -119,11 +119,17 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
         window.iter().fold(decision.reason.clone(), |reason, window| format!("{reason}, {}", window.range.description));
 
     if decision.way == Way::Build {
-        subject.retire(work, subject.stored.as_ref().is_some_and(|stored| holds_history(stored, subject.state())))?;
+        let keep = subject.holds_history(work)?;
+        subject.retire(work, keep)?;
     }
     run_before(work, &mut subject, &hooks)?;
     let scope = window.as_ref().map_or(Scope::Batch, |window| {
-        Scope::Window(window, reading::limited_by_clock(&script, work.planner.spelling.dialect()))
+        let full = model.definition.render(&Context { incremental: false, ..context }).ok();
+        let (start, table) = (window.range.bounds.start.as_deref().unwrap_or("?"), work.planner.table(&model.table));
+        // JavaScript's clock leaves only a date in the SQL, which then changes without anyone editing it.
+        let drifts = decision.edited && subject.state().is_some_and(|state| state.wording == job.identity.wording);
+        let least = if drifts { Reach::FromFirstDay } else { Reach::Whole };
+        Scope::Window(window, reach(&script, full.as_ref(), start, &table, work.planner.spelling.dialect()).max(least))
     });
     let mut state = match Query::obtain(work, job, &script, &context)? {
         Obtained::Query(query) => {
@@ -166,7 +172,7 @@ pub(super) fn state_after(work: &mut Work, model: &Model, context: &Context) -> 
 /// Pre-operations may alter or create the table, so it is looked at again.
 pub(super) fn run_before(work: &mut Work, subject: &mut Subject, hooks: &Hooks) -> Outcome<()> {
     if !hooks.before.is_empty() {
-        run_statements(work, &hooks.before, false)?;
+        run_hooks(work, subject.job.model, &hooks.before)?;
         subject.stored = work.session.inspect(&subject.job.model.table)?;
     }
     Ok(())
@@ -182,25 +188,28 @@ pub(super) fn write(
     hooks: &Hooks,
 ) -> Outcome<Written> {
     let Job { model, assertions, .. } = *subject.job;
-    let (written, built) = match &subject.stored {
-        Some(stored) if decision.way != Way::Build => {
-            let last = subject.state().filter(|_| !decision.edited && !stored.is_empty);
+    // Post-operations that define things are written for a new table, and an empty one has nothing to lose.
+    let builds = decision.way == Way::Build || decision.way == Way::Load && hooks.after.iter().any(Statement::defines);
+    let (mut written, built) = match &subject.stored {
+        Some(stored) if !builds => {
+            let is_reworded = |state: &&State| decision.edited && state.wording != subject.job.identity.wording;
+            let last = subject.state().filter(|state| !is_reworded(state) && !stored.is_empty);
             let evolve = Rule::Evolve { expected: last.map_or(&[], |state| &state.columns) };
             let rule = model.incremental().and_then(|it| it.on_schema_change).map_or(evolve, Rule::Chosen);
             let mut written = increment::write(work, &Increment { subject, stored, rule, scope, files: None }, query)?;
             written.state.mixed = !stored.is_empty && (written.state.mixed || decision.outdated);
-            (written, Built::default())
+            (written, None)
         }
         _ => {
-            let (state, built) =
-                build::write(work, subject, query, !decision.edited, hooks.after.iter().any(Statement::defines))?;
+            work.run(work.planner.drop_tombstones(subject.state()).filter(|_| decision.way == Way::Load))?;
+            let (state, built) = build::write(work, subject, query, !decision.edited, &hooks.after)?;
             let targets =
                 if let Scope::Parts { .. } = scope { increment::targets_in_table(work, model)? } else { Vec::new() };
-            (Written { state, rows: work.filled, targets }, built)
+            (Written { state, rows: work.filled, targets }, Some(built))
         }
     };
-    run_statements(work, &hooks.after, false)?;
-    built.restore_deferred(work, &model.table)?;
+    run_hooks(work, model, &hooks.after)?;
+    built.map_or(Ok(()), |built| built.after_hooks(work, model, &mut written.state))?;
     check_own_assertions(work, model, assertions)?;
     Ok(written)
 }
@@ -231,11 +240,13 @@ pub(super) fn finish(
     state: &mut State,
 ) -> Outcome<()> {
     let planner = work.planner;
-    let indexes = match stored {
-        Some(stored) => stored.indexes.clone(),
-        None if !planner.capabilities.layouts || work.is_plan() => Vec::new(),
-        None => work.session.inspect(shape.table)?.map(|relation| relation.indexes).unwrap_or_default(),
-    };
-    work.run(planner.indexes(shape, lookup, &indexes, state).into_iter().chain(planner.row_security(shape)))?;
+    let looks_again = stored.is_none() && planner.capabilities.layouts && !work.is_plan();
+    let inspected = if looks_again { work.session.inspect(shape.table)? } else { None };
+    let relation = stored.or(inspected.as_ref());
+    state.identity = relation.and_then(|relation| relation.identity.clone());
+    // Indexes share a schema's names, so named ones take the table's prefix.
+    let prefix = model.table.name.strip_suffix(&model.declared.name).unwrap_or_default();
+    let indexes = planner.indexes(shape, prefix, lookup, relation.map_or(&[], |relation| &relation.indexes), state);
+    work.run(indexes.into_iter().chain(planner.row_security(shape)))?;
     work.run(planner.comments(shape, &model.docs, state))
 }

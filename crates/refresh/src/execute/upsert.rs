@@ -138,7 +138,7 @@ fn merge(work: &mut Work, subject: &Subject, upsert: &Upsert, files: Option<&Fil
             work.run([Step::run(format!("CREATE SCHEMA {}", work.planner.id(schema)))])?;
         }
         subject.retire(work, false)?;
-        let (state, _) = build::write(work, subject, query, false, false)?;
+        let (state, _) = build::write(work, subject, query, false, &[])?;
         if let Some(Strategy::Merge(merge)) = model.incremental().map(|it| &it.strategy) {
             refuse_empty(merge, Format::Upsert, Some(work.counts.inserted as u64))?;
         }

@@ -245,6 +245,7 @@ impl<'a> Work<'a> {
         if !self.warehouse.has_state || self.is_plan() {
             return Ok(());
         }
+        self.run(self.planner.spelling.reset_role().filter(|_| self.soiled).map(Step::run))?;
         let mut report = Report { elapsed: self.started.0.elapsed(), ..report.clone() };
         report.redact(&self.warehouse.options.secrets);
         self.run(self.planner.log(&report, self.started.1, record))

@@ -156,6 +156,13 @@ pub(crate) fn align(
         match claim.map(|at| &stored[at]) {
             Some(column) if column.generated == Generated::Always => alignment.ignored.push(pair.to.name.clone()),
             Some(column) => alignment.pairs.push(Pair { to: column.clone(), ..pair.clone() }),
+            None if origins[pair.position].unnamed && pair.position < stored.len() => {
+                let number = pair.position + 1;
+                return Err(Diagnostic::new(format!(
+                    "column {number} of the query has no name, and the table's column {number} is taken"
+                ))
+                .hint("name it with AS"));
+            }
             None => new.push(pair.clone()),
         }
     }

@@ -101,9 +101,3 @@ pub(crate) fn routine(incremental: &Incremental) -> String {
         Strategy::Partitions(expressions) => format!("replace partitions of {}", quoted(expressions)),
     }
 }
-
-/// Whether replacing the table would destroy rows that its query may not give back.
-pub(crate) fn holds_history(stored: &Relation, state: Option<&State>) -> bool {
-    let rebuildable = state.is_some_and(|state| state.is_table() && !state.history);
-    stored.kind == RelationKind::Table && !stored.is_empty && !rebuildable
-}

@@ -47,6 +47,7 @@ impl Planner {
     pub(crate) fn indexes(
         &self,
         shape: &Shape,
+        prefix: &str,
         lookup: &[Column],
         stored: &[StoredIndex],
         state: &mut State,
@@ -59,8 +60,11 @@ impl Planner {
         let mut wanted = BTreeMap::new();
         for index in &shape.layout.indexes {
             let ending = if index.unique { "key" } else { "idx" };
-            let mut name =
-                index.name.clone().unwrap_or_else(|| format!("{table}_{}_{ending}", index.columns.join("_")));
+            let mut name = index
+                .name
+                .as_ref()
+                .map(|name| format!("{prefix}{name}"))
+                .unwrap_or_else(|| format!("{table}_{}_{ending}", index.columns.join("_")));
             if wanted.contains_key(&dialect.fit_name(&name)) {
                 name = format!("{name}_{}", &digest(index)[..8]);
             }
@@ -79,7 +83,11 @@ impl Planner {
             || stored.iter().any(|index| !state.indexes.contains_key(&index.name) && serves(&index.columns));
         if state.built && !columns.is_empty() && !served {
             let name = dialect.fit_name(&format!("{table}_key_{}", &digest(&(table, &columns))[..8]));
-            wanted.insert(name, Index { columns, ..Index::default() });
+            let is_text = |column: &&Column| column.data_type.family == Family::Text(None);
+            let hashed =
+                lookup.iter().find(is_text).filter(|_| state.long_keys).map(|column| vec![column.name.clone()]);
+            let method = hashed.as_ref().map(|_| "hash".to_owned());
+            wanted.insert(name, Index { columns: hashed.unwrap_or(columns), method, ..Index::default() });
         }
 
         let made =

@@ -4,12 +4,17 @@ use dripstone_engine::{Column, Family, Row};
 
 use super::{Planner, all, list};
 
+/// In bytes. PostgreSQL's limit is about 2,700 for all of an entry.
+const LONGEST_INDEXED_KEY: usize = 2000;
+
 /// The key columns of a batch, and what a survey of it found.
 #[derive(Debug, Clone)]
 pub(crate) struct Keys {
     pub columns: Vec<Column>,
     /// Some key occurs more than once.
     pub repeat: bool,
+    /// Some key is longer than an ordered index takes.
+    pub are_long: bool,
     nullable: Vec<bool>,
     /// The least and greatest value of each column, as SQL, where the engine needs them to skip stored rows.
     bounds: Vec<Option<(String, String)>>,
@@ -26,9 +31,9 @@ impl Planner {
 
     /// Each key of `table` once, as `k0`, `k1`, …, with the number of its rows as `n`.
     pub(crate) fn key_counts(&self, table: &str, columns: &[Column]) -> String {
-        let keys = list(columns.iter().enumerate(), |(at, column)| format!("{} AS k{at}", self.key_of("s", column)));
+        let keys = list(columns.iter().enumerate(), |(at, column)| format!("{} AS k{at}", self.key_of("_s", column)));
         let groups = list(1..=columns.len(), |number| number.to_string());
-        format!("SELECT {keys}, count(*) AS n FROM {table} AS s GROUP BY {groups}")
+        format!("SELECT {keys}, count(*) AS n FROM {table} AS _s GROUP BY {groups}")
     }
 
     fn is_bounded(&self, column: &Column) -> bool {
@@ -43,7 +48,17 @@ impl Planner {
             let bounds = format!(", CAST(min(k{at}) AS VARCHAR), CAST(max(k{at}) AS VARCHAR)");
             format!("count(k{at}) < count(*){}", if self.is_bounded(column) { &bounds } else { "" })
         });
-        format!("SELECT max(n) > 1, {facts} FROM ({}) AS g", self.key_counts(table, columns))
+        let texts = columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.data_type.family == Family::Text(None) && self.capabilities.layouts);
+        let lengths: Vec<_> = texts.map(|(at, _)| format!("coalesce(octet_length(k{at}), 0)")).collect();
+        let are_long = if lengths.is_empty() {
+            String::new()
+        } else {
+            format!(", max({}) > {LONGEST_INDEXED_KEY}", lengths.join(" + "))
+        };
+        format!("SELECT max(n) > 1, {facts}{are_long} FROM ({}) AS g", self.key_counts(table, columns))
     }
 
     /// Reads the result of `survey`. Without one, the keys are taken to be distinct and present.
@@ -59,14 +74,14 @@ impl Planner {
             nullable.push(has_null);
             bounds.push(range.filter(|_| !has_null));
         }
-        Keys { columns, repeat, nullable, bounds }
+        Keys { columns, repeat, are_long: next() == Some("true"), nullable, bounds }
     }
 
-    /// Whether a row has the key of a row of the batch, where `other` spells the former's key and `s` is the latter.
+    /// Whether a row has the key of a row of the batch, where `other` spells the former's key and `_s` is the latter.
     /// Plain equality serves wherever the batch has no NULL, and keeps indexes usable.
     pub(crate) fn same_key_as(&self, keys: &Keys, other: impl Fn(usize, &Column) -> String) -> String {
         all(keys.columns.iter().enumerate().map(|(at, column)| {
-            let (left, right) = (other(at, column), self.key_of("s", column));
+            let (left, right) = (other(at, column), self.key_of("_s", column));
             match keys.nullable[at] {
                 true => self.spelling.null_safe_equal(&left, &right, &column.data_type),
                 false => format!("{left} = {right}"),
@@ -78,12 +93,12 @@ impl Planner {
         self.same_key_as(keys, |_, column| self.key_of(alias, column))
     }
 
-    /// `same_key` for the stored table `t`, with the bounds that spare reading most of it.
+    /// `same_key` for the stored table `_t`, with the bounds that spare reading most of it.
     pub(crate) fn stored_key(&self, keys: &Keys) -> String {
         let bounds = keys.columns.iter().zip(&keys.bounds).filter_map(|(column, bounds)| {
-            bounds.as_ref().map(|(least, greatest)| format!("{} BETWEEN {least} AND {greatest}", self.of("t", column)))
+            bounds.as_ref().map(|(least, greatest)| format!("{} BETWEEN {least} AND {greatest}", self.of("_t", column)))
         });
-        all([self.same_key(keys, "t")].into_iter().chain(bounds))
+        all([self.same_key(keys, "_t")].into_iter().chain(bounds))
     }
 }
 

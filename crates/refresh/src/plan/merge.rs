@@ -1,6 +1,7 @@
-//! The merge strategy. In its SQL, `s` is the batch and `t` the stored table.
+//! The merge strategy. In its SQL, `_s` is the batch and `_t` the stored table: a struct column could be taken
+//! for a plainer name.
 
-use dripstone_engine::{Column, DataType, Generated, Relation};
+use dripstone_engine::{Column, Family, Generated, Relation};
 use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Sql, TableName, UpdateColumns};
 
 use super::columns::named;
@@ -51,7 +52,9 @@ impl Roles {
     /// The columns that say when a key was deleted, if an older version could bring it back.
     pub(crate) fn tombstone_columns(&self) -> Option<Vec<&Column>> {
         let recency = self.recency.as_ref().filter(|_| self.deletion.is_some())?;
-        Some(self.keys.iter().chain([recency]).collect())
+        let mut columns: Vec<_> = self.keys.iter().collect();
+        columns.sort_by_key(|column| &column.name);
+        Some(columns.into_iter().chain([recency]).collect())
     }
 }
 
@@ -64,25 +67,40 @@ pub(crate) struct MergePlan<'a> {
 }
 
 impl MergePlan<'_> {
+    /// Whole numbers that were stored as text still count up: 10 is later than 9.
+    fn age(&self, value: String, recency: &Column) -> String {
+        if !matches!(recency.data_type.family, Family::Text(_)) {
+            return value;
+        }
+        let is_number = self.planner.spelling.matches(&value, r"^\d{1,40}(\.\d*)?$");
+        format!(
+            "CASE WHEN {is_number} THEN repeat('0', 40 - length(split_part({value}, '.', 1))) || {value} ELSE {value} END"
+        )
+    }
+
+    fn is_later(&self, other: String, recency: &Column) -> String {
+        let (other, own) = (self.age(other, recency), self.age(self.planner.of("_s", recency), recency));
+        format!("({other} > {own} OR {other} IS NOT NULL AND {own} IS NULL)")
+    }
+
     /// Whether the version in `alias` is more recent than the batch's. NULL is oldest.
     fn newer(&self, alias: &str) -> Option<String> {
         let recency = self.roles.recency.as_ref()?;
-        let (other, own) = (self.planner.of(alias, recency), self.planner.of("s", recency));
-        Some(format!("({other} > {own} OR {other} IS NOT NULL AND {own} IS NULL)"))
+        Some(self.is_later(self.planner.of(alias, recency), recency))
     }
 
     fn not_stale(&self) -> Option<String> {
-        self.newer("t").map(|newer| format!("{newer} IS NOT TRUE"))
+        self.newer("_t").map(|newer| format!("{newer} IS NOT TRUE"))
     }
 
     fn is_deletion(&self) -> Option<String> {
-        self.roles.deletion.as_ref().map(|column| format!("{} IS NOT NULL", self.planner.of("s", column)))
+        self.roles.deletion.as_ref().map(|column| format!("{} IS NOT NULL", self.planner.of("_s", column)))
     }
 
     fn differs(&self) -> String {
         let exact =
             |alias, column: &Column| self.planner.spelling.exact(&self.planner.of(alias, column), &column.data_type);
-        let differs = |column| format!("{} IS DISTINCT FROM {}", exact("t", column), exact("s", column));
+        let differs = |column| format!("{} IS DISTINCT FROM {}", exact("_t", column), exact("_s", column));
         format!("({})", joined(&self.roles.updated.iter().map(differs).collect::<Vec<_>>(), "OR"))
     }
 
@@ -93,12 +111,15 @@ impl MergePlan<'_> {
             return Vec::new();
         }
         let Self { planner, batch, roles, keys } = self;
-        let by_key = format!("PARTITION BY {}", list(&keys.columns, |column| planner.key_of("s", column)));
-        let newest = roles.recency.iter().map(|column| format!("{} DESC NULLS LAST", planner.of("s", column)));
+        let by_key = format!("PARTITION BY {}", list(&keys.columns, |column| planner.key_of("_s", column)));
+        let newest = roles
+            .recency
+            .iter()
+            .map(|column| format!("{} DESC NULLS LAST", self.age(planner.of("_s", column), column)));
         let newest: Vec<_> = newest.collect();
         // Sorting by every value makes the choice among conflicting rows the same for any order of rows.
         let values =
-            batch.columns.iter().map(|column| planner.spelling.exact(&planner.of("s", column), &column.data_type));
+            batch.columns.iter().map(|column| planner.spelling.exact(&planner.of("_s", column), &column.data_type));
         let by_value = format!("{by_key} ORDER BY {}", list(newest.iter().cloned().chain(values), |item| item));
         let is_newest =
             newest.first().map_or("TRUE".to_owned(), |order| format!("rank() OVER ({by_key} ORDER BY {order}) = 1"));
@@ -107,8 +128,8 @@ impl MergePlan<'_> {
             "repeated",
             Sql::new(
                 format!(
-                    "SELECT * FROM (\n  SELECT s.*, row_number() OVER ({by_value}) = 1 AS _dripstone_chosen,\n    \
-                     {is_newest} AND rank() OVER ({by_value}) > 1 AS _dripstone_conflicts\n  FROM {} AS s\n  \
+                    "SELECT * FROM (\n  SELECT _s.*, row_number() OVER ({by_value}) = 1 AS _dripstone_chosen,\n    \
+                     {is_newest} AND rank() OVER ({by_value}) > 1 AS _dripstone_conflicts\n  FROM {} AS _s\n  \
                      WHERE EXISTS (SELECT 1 FROM ({}) AS g WHERE g.n > 1 AND {repeated_key})\n\
                      ) AS r WHERE _dripstone_chosen OR _dripstone_conflicts",
                     batch.table,
@@ -124,22 +145,22 @@ impl MergePlan<'_> {
         let mut steps = vec![rank];
         steps.extend(planner.analyze(&ranked, &keys.columns));
         steps.extend((!roles.whole_row).then(|| self.settle_conflicts(&ranked, stored)));
-        steps.push(Step::counted(format!("DELETE FROM {} AS s WHERE {is_ranked}", batch.table), retracts));
+        steps.push(Step::counted(format!("DELETE FROM {} AS _s WHERE {is_ranked}", batch.table), retracts));
         let plain: Vec<_> = batch.columns.iter().map(|it| Column::new(&it.name, it.data_type.clone())).collect();
-        steps.push(planner.insert(&batch.table, &plain, &format!("{ranked} AS s WHERE _dripstone_chosen"), inserts));
+        steps.push(planner.insert(&batch.table, &plain, &format!("{ranked} AS _s WHERE _dripstone_chosen"), inserts));
         steps
     }
 
     fn settle_conflicts(&self, ranked: &str, stored: Option<&TableName>) -> Step {
         let Self { planner, roles, keys, .. } = self;
-        let outdated = stored.zip(self.newer("t")).map(|(table, newer)| {
+        let outdated = stored.zip(self.newer("_t")).map(|(table, newer)| {
             let (table, same) = (planner.table(table), planner.stored_key(keys));
-            format!("NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {same} AND {newer})")
+            format!("NOT EXISTS (SELECT 1 FROM {table} AS _t WHERE {same} AND {newer})")
         });
         let conflicts = all(["_dripstone_conflicts".to_owned()].into_iter().chain(outdated));
-        let values = list(&keys.columns, |column| format!("CAST({} AS VARCHAR)", planner.of("s", column)));
+        let values = list(&keys.columns, |column| format!("CAST({} AS VARCHAR)", planner.of("_s", column)));
         let query =
-            format!("SELECT {values}, count(*) OVER () FROM {ranked} AS s WHERE {conflicts} ORDER BY 1 LIMIT 1");
+            format!("SELECT {values}, count(*) OVER () FROM {ranked} AS _s WHERE {conflicts} ORDER BY 1 LIMIT 1");
 
         let names: Vec<_> = keys.columns.iter().map(|column| column.name.clone()).collect();
         let option = roles.format.option("recency_field");
@@ -168,53 +189,57 @@ impl MergePlan<'_> {
 
     /// For a build, where there is nothing to delete: takes the deletions out of the batch.
     pub(crate) fn drop_deletions(&self, is_table: bool) -> Option<Step> {
-        let sql = format!("DELETE FROM {} AS s WHERE {}", self.batch.table, self.is_deletion()?);
+        let sql = format!("DELETE FROM {} AS _s WHERE {}", self.batch.table, self.is_deletion()?);
         Some(Step::counted(sql, if is_table { Effect::Retracts } else { Effect::None }))
     }
 
     /// Tombstones hold text, so that they outlive a widened column.
-    fn tombstone_value(&self, at: usize, data_type: &DataType) -> String {
-        format!("CAST(d.c{at} AS {})", data_type.sql)
+    fn tombstone_value(&self, column: &Column) -> String {
+        let at = self.roles.tombstone_columns().unwrap_or_default().iter().position(|it| *it == column).unwrap_or(0);
+        format!("CAST(d.c{at} AS {})", column.data_type.sql)
     }
 
     fn same_tombstone(&self) -> String {
-        let key = |at, column: &Column| {
-            self.planner.spelling.key(&self.tombstone_value(at, &column.data_type), &column.data_type)
-        };
-        self.planner.same_key_as(self.keys, key)
+        self.planner.same_key_as(self.keys, |_, column| {
+            self.planner.spelling.key(&self.tombstone_value(column), &column.data_type)
+        })
     }
 
     /// Takes out of the batch the versions that are older than their key's deletion.
     pub(crate) fn drop_buried(&self, tombstones: &TableName) -> Option<Step> {
         let recency = self.roles.recency.as_ref()?;
-        let deleted = self.tombstone_value(self.keys.columns.len(), &recency.data_type);
-        let own = self.planner.of("s", recency);
         Some(Step::run(format!(
-            "DELETE FROM {} AS s WHERE EXISTS (SELECT 1 FROM {} AS d\n  \
-             WHERE {} AND ({deleted} > {own} OR {deleted} IS NOT NULL AND {own} IS NULL))",
+            "DELETE FROM {} AS _s WHERE EXISTS (SELECT 1 FROM {} AS d\n  WHERE {} AND {})",
             self.batch.table,
             self.planner.table(tombstones),
             self.same_tombstone(),
+            self.is_later(self.tombstone_value(recency), recency),
         )))
     }
 
     /// Remembers the batch's deletions that took effect in `stored`, and forgets keys that live again.
     pub(crate) fn bury(&self, tombstones: &TableName, is_new: bool, stored: Option<&TableName>) -> Vec<Step> {
         let Self { planner, batch, roles, keys } = self;
+        let guards = [planner.spelling.make_private(tombstones), planner.spelling.allow_deletes(tombstones)];
         let (columns, tombstones) = (roles.tombstone_columns().unwrap_or_default(), planner.table(tombstones));
         let prepare = if is_new {
             format!("CREATE TABLE {tombstones} ({})", list(0..columns.len(), |at| format!("c{at} VARCHAR")))
         } else {
             let same = self.same_tombstone();
-            format!("DELETE FROM {tombstones} AS d WHERE EXISTS (SELECT 1 FROM {} AS s WHERE {same})", batch.table)
+            format!("DELETE FROM {tombstones} AS d WHERE EXISTS (SELECT 1 FROM {} AS _s WHERE {same})", batch.table)
         };
         let gone = stored.map(|table| {
-            format!("NOT EXISTS (SELECT 1 FROM {} AS t WHERE {})", planner.table(table), planner.stored_key(keys))
+            format!("NOT EXISTS (SELECT 1 FROM {} AS _t WHERE {})", planner.table(table), planner.stored_key(keys))
         });
-        let values = list(columns, |column| format!("CAST({} AS VARCHAR)", planner.of("s", column)));
+        let values = list(columns, |column| format!("CAST({} AS VARCHAR)", planner.of("_s", column)));
         let deletions = all(self.is_deletion().into_iter().chain(gone));
-        let insert = format!("INSERT INTO {tombstones} SELECT {values} FROM {} AS s WHERE {deletions}", batch.table);
-        vec![Step::run(prepare), Step::run(insert)]
+        let insert = format!("INSERT INTO {tombstones} SELECT {values} FROM {} AS _s WHERE {deletions}", batch.table);
+        [prepare]
+            .into_iter()
+            .chain(guards.into_iter().flatten().filter(|_| is_new))
+            .chain([insert])
+            .map(Step::run)
+            .collect()
     }
 
     /// Writes a batch that has one row for each key. `written` are its columns that the table has.
@@ -223,15 +248,15 @@ impl MergePlan<'_> {
         let table = planner.table(table);
         let mut steps = Vec::new();
         if roles.mode == InsertionMode::Full {
-            let in_batch = format!("SELECT 1 FROM {} AS s WHERE {}", batch.table, planner.same_key(keys, "t"));
+            let in_batch = format!("SELECT 1 FROM {} AS _s WHERE {}", batch.table, planner.same_key(keys, "_t"));
             steps.push(Step::counted(
-                format!("DELETE FROM {table} AS t WHERE NOT EXISTS ({in_batch})"),
+                format!("DELETE FROM {table} AS _t WHERE NOT EXISTS ({in_batch})"),
                 Effect::Deletes,
             ));
         }
         if roles.updated.is_empty() && roles.deletion.is_none() {
-            let is_stored = format!("SELECT 1 FROM {table} AS t WHERE {}", planner.stored_key(keys));
-            let source = format!("{} AS s WHERE NOT EXISTS ({is_stored})", batch.table);
+            let is_stored = format!("SELECT 1 FROM {table} AS _t WHERE {}", planner.stored_key(keys));
+            let source = format!("{} AS _s WHERE NOT EXISTS ({is_stored})", batch.table);
             steps.push(planner.insert(&table, written, &source, Effect::Inserts));
             return steps;
         }
@@ -263,7 +288,7 @@ impl MergePlan<'_> {
         let deletes = deletion.map(|deletion| format!(" WHEN {deletion} THEN 'delete'")).unwrap_or_default();
         let query = format!(
             "SELECT CASE WHEN {marker} IS NULL THEN 'insert'{deletes} ELSE 'update' END AS {ACTION}, {values}\n\
-             FROM {} AS s LEFT JOIN {stored} AS t ON {}\nWHERE {new} OR {changed}",
+             FROM {} AS _s LEFT JOIN {stored} AS _t ON {}\nWHERE {new} OR {changed}",
             self.batch.table,
             self.planner.stored_key(self.keys),
         );
@@ -273,9 +298,9 @@ impl MergePlan<'_> {
     /// Deletes changed rows and inserts them again, which a column store does far faster than an update.
     fn rewrite(&self, table: &str, row_id: &str, written: &[Column], carried: &[Column]) -> Vec<Step> {
         let Self { planner, roles, .. } = self;
-        let marker = format!("t.{row_id}");
+        let marker = format!("_t.{row_id}");
         let value = |column: &Column| {
-            let (new, old) = (planner.of("s", column), planner.of("t", column));
+            let (new, old) = (planner.of("_s", column), planner.of("_t", column));
             // Keys that match are the same, unless a collation or an interval says so.
             let is_exact = planner.spelling.exact(&new, &column.data_type) == new;
             if roles.updated.contains(column) || roles.keys.contains(column) && is_exact {
@@ -283,16 +308,16 @@ impl MergePlan<'_> {
             }
             format!("CASE WHEN {marker} IS NULL THEN {new} ELSE {old} END AS {}", planner.id(&column.name))
         };
-        let values = written.iter().map(value).chain(carried.iter().map(|column| planner.of("t", column)));
+        let values = written.iter().map(value).chain(carried.iter().map(|column| planner.of("_t", column)));
         let (changes, stage) = self.changes(table, &marker, &format!("{marker} AS {ROW}, {}", list(values, |it| it)));
         let delete = |action: &str, effect| {
-            let picks = format!("{marker} = s.{ROW} AND s.{ACTION} = '{action}'");
-            Step::counted(format!("DELETE FROM {table} AS t USING {changes} AS s WHERE {picks}"), effect)
+            let picks = format!("{marker} = _s.{ROW} AND _s.{ACTION} = '{action}'");
+            Step::counted(format!("DELETE FROM {table} AS _t USING {changes} AS _s WHERE {picks}"), effect)
         };
         let mut steps = vec![stage, delete("update", Effect::Rewrites)];
         steps.extend(roles.deletion.as_ref().map(|_| delete("delete", Effect::Deletes)));
         let source = format!(
-            "{changes} AS s{}",
+            "{changes} AS _s{}",
             roles.deletion.as_ref().map_or(String::new(), |_| format!(" WHERE {ACTION} <> 'delete'"))
         );
         steps.push(planner.insert(table, &[written, carried].concat(), &source, Effect::Inserts));
@@ -302,28 +327,28 @@ impl MergePlan<'_> {
     fn update(&self, table: &str, written: &[Column]) -> Vec<Step> {
         let Self { planner, roles, keys, .. } = self;
         let marked = format!("(SELECT *, TRUE AS {ROW} FROM {table})");
-        let (changes, stage) = self.changes(&marked, &format!("t.{ROW}"), "s.*");
+        let (changes, stage) = self.changes(&marked, &format!("_t.{ROW}"), "_s.*");
         // The conditions are repeated since a table that Dripstone did not build may hold a key twice.
         let picks = |action: &str| {
-            all([format!("s.{ACTION} = '{action}'"), planner.stored_key(keys)].into_iter().chain(self.not_stale()))
+            all([format!("_s.{ACTION} = '{action}'"), planner.stored_key(keys)].into_iter().chain(self.not_stale()))
         };
         let mut steps = vec![stage];
         steps.extend(self.planner.spelling.analyze(&changes, &[ACTION.to_owned()]).map(Step::run));
         if roles.deletion.is_some() {
-            let deleted = format!("SELECT 1 FROM {changes} AS s WHERE {}", picks("delete"));
-            steps.push(Step::counted(format!("DELETE FROM {table} AS t WHERE EXISTS ({deleted})"), Effect::Deletes));
+            let deleted = format!("SELECT 1 FROM {changes} AS _s WHERE {}", picks("delete"));
+            steps.push(Step::counted(format!("DELETE FROM {table} AS _t WHERE EXISTS ({deleted})"), Effect::Deletes));
         }
         if !roles.updated.is_empty() {
             let set =
-                list(&roles.updated, |column| format!("{} = {}", planner.id(&column.name), planner.of("s", column)));
+                list(&roles.updated, |column| format!("{} = {}", planner.id(&column.name), planner.of("_s", column)));
             let (picks, differs) = (picks("update"), self.differs());
-            let update = format!("UPDATE {table} AS t SET {set}\nFROM {changes} AS s WHERE {picks} AND {differs}");
+            let update = format!("UPDATE {table} AS _t SET {set}\nFROM {changes} AS _s WHERE {picks} AND {differs}");
             steps.push(Step::counted(update, Effect::Updates));
         }
         steps.push(planner.insert(
             table,
             written,
-            &format!("{changes} AS s WHERE {ACTION} = 'insert'"),
+            &format!("{changes} AS _s WHERE {ACTION} = 'insert'"),
             Effect::Inserts,
         ));
         steps

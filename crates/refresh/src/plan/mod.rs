@@ -9,6 +9,7 @@ pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod partitions;
 pub(crate) mod parts;
+pub(crate) mod reach;
 pub(crate) mod reading;
 pub(crate) mod rebuild;
 pub(crate) mod statements;
@@ -109,12 +110,12 @@ impl Planner {
         self.spelling.analyze(table, &names).map(Step::run)
     }
 
-    /// Inserts `columns` from `source`, which is whatever may follow `FROM` and is known as `s`.
+    /// Inserts `columns` from `source`, which is whatever may follow `FROM` and is known as `_s`.
     pub(crate) fn insert(&self, table: &str, columns: &[Column], source: &str, effect: Effect) -> Step {
         let has_identity = columns.iter().any(|column| column.generated == Generated::Identity);
         let overriding =
             if has_identity { format!(" {}", self.spelling.overriding_identity().trim()) } else { String::new() };
-        let (names, values) = (self.names(columns), list(columns, |column| self.of("s", column)));
+        let (names, values) = (self.names(columns), list(columns, |column| self.of("_s", column)));
         Step::counted(format!("INSERT INTO {table} ({names}){overriding}\nSELECT {values} FROM {source}"), effect)
     }
 }

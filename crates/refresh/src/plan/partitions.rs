@@ -57,7 +57,7 @@ impl Partitions {
     ) -> Vec<Step> {
         let same = planner.same_key_as(keys, |at, column| planner.spelling.key(&self.0[at], &column.data_type));
         let delete =
-            format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS s WHERE {same})", planner.table(table));
+            format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS _s WHERE {same})", planner.table(table));
         vec![Step::counted(delete, Effect::Deletes), planner.fill(table, batch.clone(), false)]
     }
 }

@@ -3,30 +3,19 @@
 use std::ops::Range;
 
 use dripstone_engine::{Column, Family};
-use dripstone_model::{Bounds, Context, Diagnostic, Dialect, Model, Script, tokens};
+use dripstone_model::{Bounds, Context, Diagnostic, Dialect, Model, tokens};
 
-const CLOCKS: [&str; 6] =
-    ["current_date", "current_timestamp", "current_datetime", "current_time", "localtimestamp", "localtime"];
-const CLOCK_FUNCTIONS: [&str; 9] = [
-    "now",
-    "today",
-    "age",
-    "get_current_timestamp",
-    "current_localtimestamp",
-    "transaction_timestamp",
-    "statement_timestamp",
-    "clock_timestamp",
-    "timeofday",
-];
+/// Digests of a model's text.
+pub(crate) struct Digests {
+    /// Of all that decides its rows. Comments, spacing and descriptions make no difference to it.
+    pub definition: String,
+    /// Of its file, and of its SQL without the constants, which a variable may change from run to run.
+    pub wording: String,
+}
 
-/// A digest of all that decides a model's rows. Comments, spacing and descriptions make no difference to it.
-pub(crate) fn definition(model: &Model, dialect: Dialect) -> Result<String, Diagnostic> {
+pub(crate) fn digests(model: &Model, dialect: Dialect) -> Result<Digests, Diagnostic> {
     let mut parts = vec![model.kind.name().to_owned()];
     let mut runs = vec![false];
-    let state_query = model.state_query.as_ref().filter(|_| model.definition.fingerprint().is_none());
-    if let Some(query) = state_query.and_then(|query| query.render(&Context::default()).ok()?.query) {
-        parts.extend(tokens::words(&query.text, dialect));
-    }
     if let Some(incremental) = model.incremental() {
         parts.push(serde_json::to_string(&incremental.strategy).unwrap_or_default());
         runs.push(true);
@@ -43,7 +32,10 @@ pub(crate) fn definition(model: &Model, dialect: Dialect) -> Result<String, Diag
             parts.push("\n".to_owned());
         }
     }
-    Ok(tokens::digest(&parts.join(" ")))
+    let definition = tokens::digest(&parts.join(" "));
+    parts.retain(|word| !word.starts_with(|c: char| c == '\'' || c.is_ascii_digit()));
+    parts.extend(model.origin.iter().map(|origin| tokens::digest(&origin.file.text)));
+    Ok(Digests { definition, wording: tokens::digest(&parts.join(" ")) })
 }
 
 /// Each word with the number of brackets around it.
@@ -61,7 +53,11 @@ fn select_list(words: &[String]) -> Option<Range<usize>> {
     const ENDS: [&str; 11] =
         ["from", "where", "group", "having", "window", "qualify", "order", "limit", "union", "intersect", "except"];
     let mut outer = depths(words).enumerate().filter(|(_, (depth, _))| *depth == 0).map(|(at, (_, word))| (at, word));
-    let start = outer.find(|(_, word)| *word == "select")?.0 + 1;
+    // Only a first query that is not in brackets names the columns.
+    let (first, _) = outer
+        .find(|(_, word)| ["select", "union", "intersect", "except"].contains(word))
+        .filter(|(_, word)| *word == "select")?;
+    let start = first + 1;
     // `IS DISTINCT FROM`, `WITHIN GROUP` and `AS order` end nothing.
     let is_clause = |at: usize| !matches!(words[at - 1].as_str(), "distinct" | "within" | "as" | ".");
     let end = outer.find(|&(at, word)| ENDS.contains(&word) && is_clause(at));
@@ -96,16 +92,21 @@ pub(crate) fn origins(query: &str, columns: &[Column], dialect: Dialect) -> Vec<
     };
     let mut origins: Vec<_> = columns.iter().map(origin).collect();
 
-    let list: Vec<_> = depths(&words[select_list(&words).unwrap_or_default()]).collect();
+    let by_name =
+        words.windows(2).any(|pair| pair[0] == "by" && pair[1] == "name") && words.iter().any(|word| word == "union");
+    let list: Vec<_> = depths(&words[select_list(&words).filter(|_| !by_name).unwrap_or_default()]).collect();
     let items: Vec<_> = list.split(|word| *word == (0, ",")).filter(|item| !item.is_empty()).collect();
     // A star stands for any number of columns, so only items outside all stars have a known place.
     let is_single = |item: &&&[(usize, &str)]| {
-        let star =
-            |at: usize| item[at] == (0, "*") && (at == 0 || matches!(item[at - 1].1, "." | "distinct" | "all" | ")"));
-        let bare_star =
-            |at: usize| star(at) && item.get(at + 1).is_none_or(|next| next.1.starts_with(char::is_alphabetic));
+        let starts_item = |at: usize| {
+            at == 0 || matches!(item[at - 1].1, "." | "distinct" | "all") || item[at - 1].1 == ")" && item[1].1 == "on"
+        };
+        let bare_star = |at: usize| item[at] == (0, "*") && starts_item(at);
         !(0..item.len()).any(|at| bare_star(at) || matches!(item[at].1, "columns" | "unnest"))
     };
+    if items.iter().all(|item| is_single(&item)) && items.len() != columns.len() {
+        return origins;
+    }
     let from_left = items.iter().take_while(is_single).zip(0..columns.len());
     let from_right = items.iter().rev().take_while(is_single).zip((0..columns.len()).rev());
     for (item, position) in from_left.chain(from_right) {
@@ -116,21 +117,6 @@ pub(crate) fn origins(query: &str, columns: &[Column], dialect: Dialect) -> Vec<
             !(0..item.len()).any(|at| names(at) || item[at] == (0, "as") || item[at] == (0, ":"));
     }
     origins
-}
-
-/// Whether the clock may decide which rows the query returns, and not only what a column holds.
-pub(crate) fn limited_by_clock(script: &Script, dialect: Dialect) -> bool {
-    script.limited_by_clock
-        || script.before.iter().chain(&script.query).any(|sql| {
-            let words = tokens::words(&sql.text, dialect);
-            let shown = select_list(&words).filter(|_| script.query.as_ref() == Some(sql)).unwrap_or_default();
-            (0..words.len()).filter(|at| !shown.contains(at)).any(|at| {
-                let called = words.get(at + 1).is_some_and(|next| next == "(");
-                CLOCKS.contains(&words[at].as_str())
-                    || called && CLOCK_FUNCTIONS.contains(&words[at].as_str())
-                    || matches!(words[at].as_str(), "'now'" | "'today'" | "'yesterday'")
-            })
-        })
 }
 
 /// Whether the query promises an order of rows.

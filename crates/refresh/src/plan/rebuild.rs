@@ -63,14 +63,15 @@ fn fixed<'a>(attachments: impl IntoIterator<Item = &'a Attachment>, change: &str
 }
 
 impl Planner {
-    /// `same_definition` and `same_partitions` compare the model with what built the stored relation.
+    /// `same_definition` compares the model with what built the stored relation. A table `can_stay` unless its
+    /// partitions differ, or its post-operations left something on it that cannot be taken off.
     pub(crate) fn method(
         &self,
         shape: &Shape,
         stored: Option<&Relation>,
         attachments: &[Attachment],
         same_definition: bool,
-        same_partitions: bool,
+        can_stay: bool,
     ) -> Result<Method, Diagnostic> {
         let Some(stored) = stored else {
             return Ok(Method::Create);
@@ -93,7 +94,7 @@ impl Planner {
             RelationKind::Table => {
                 let refilled = reshape_empty(&stored.columns, shape.columns).applied_to(&stored.columns);
                 let order = refilled.iter().filter_map(|column| position(shape.columns, &column.name));
-                if order.is_sorted() && same_partitions { Method::Refill } else { Method::Recreate }
+                if order.is_sorted() && can_stay { Method::Refill } else { Method::Recreate }
             }
         };
         match method {
@@ -137,6 +138,12 @@ impl Planner {
         });
         views.retain(|view| view.columns.as_deref().is_none_or(is_disturbed));
         Ok(Lifted { attachments, views })
+    }
+
+    /// Deleting rows only to insert them again must not set off other tables' `ON DELETE` actions.
+    pub(crate) fn lift_inbound(&self, mut attachments: Vec<Attachment>) -> Lifted {
+        attachments.retain(|it| it.role == Role::InboundKey && it.restore.is_some());
+        Lifted { attachments, views: Vec::new() }
     }
 
     pub(crate) fn lift(&self, lifted: &Lifted) -> Vec<Step> {
@@ -217,7 +224,7 @@ impl Planner {
     pub(crate) fn refill(
         &self,
         table: &TableName,
-        stored: &[Column],
+        stored: &Relation,
         reshape: &Reshape,
         storage: Vec<Step>,
         batch: &Batch,
@@ -225,9 +232,10 @@ impl Planner {
         let is_written = |column: &Column| {
             column.generated != Generated::Always && batch.columns.iter().any(|own| own.name == column.name)
         };
-        let written: Vec<_> = reshape.applied_to(stored).into_iter().filter(is_written).collect();
-        let is_rewritten = !reshape.retype.is_empty() || !storage.is_empty();
-        let mut steps = vec![Step::run(format!("DELETE FROM {}", self.table(table)))];
+        let written: Vec<_> = reshape.applied_to(&stored.columns).into_iter().filter(is_written).collect();
+        let is_rewritten = !reshape.retype.is_empty() || !storage.is_empty() || stored.refuses_deletes;
+        let verb = if stored.refuses_deletes { "TRUNCATE" } else { "DELETE FROM" };
+        let mut steps = vec![Step::run(format!("{verb} {}", self.table(table)))];
         steps.extend(self.alter(table, reshape).into_iter().chain(storage));
         steps.push(self.fill(table, Batch { table: batch.table.clone(), columns: written }, is_rewritten));
         steps
@@ -235,7 +243,8 @@ impl Planner {
 
     /// Inserts a whole batch. A table that `is_new`, or rewritten, has no old rows to show older snapshots.
     pub(crate) fn fill(&self, table: &TableName, batch: Batch, is_new: bool) -> Step {
-        let insert = self.insert(&self.table(table), &batch.columns, &format!("{} AS s", batch.table), Effect::Inserts);
+        let insert =
+            self.insert(&self.table(table), &batch.columns, &format!("{} AS _s", batch.table), Effect::Inserts);
         if is_new { Step::Load { table: table.clone(), batch, insert: Box::new(insert) } } else { insert }
     }
 }

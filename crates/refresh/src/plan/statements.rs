@@ -22,6 +22,12 @@ impl Statement {
         matches!(self, Self::Plain { defines: true, .. })
     }
 
+    /// Whether it runs after the commit and names an index, which it then is taken to create.
+    pub(crate) fn creates_outside(&self, index: &str) -> bool {
+        let names = |word: &str| word.trim_matches('"').eq_ignore_ascii_case(index);
+        matches!(self, Self::Outside(sql) if sql.text.to_lowercase().starts_with("create") && sql.text.split_whitespace().any(names))
+    }
+
     pub(crate) fn is_outside(&self) -> bool {
         matches!(self, Self::Outside(_))
     }
@@ -56,6 +62,30 @@ impl Planner {
             });
         }
         Ok(statements)
+    }
+
+    /// A `SET` that would reach other models, spelt so that it does not.
+    pub(crate) fn local_setting(&self, statement: &Sql) -> Option<String> {
+        let words = tokens::words(&statement.text, self.spelling.dialect());
+        let is_plain = words.first()? == "set"
+            && !["local", "session", "global", "variable", "transaction", "constraints"]
+                .contains(&words.get(1)?.as_str());
+        is_plain.then(|| format!("{}{}", self.spelling.set_locally(), &statement.text["set".len()..]))
+    }
+
+    /// The query in a statement such as `INSERT … SELECT` or `CREATE TABLE … AS`.
+    pub(crate) fn inner_query(&self, statement: &Sql) -> Option<Sql> {
+        let tokens = tokens::scan(&statement.text, self.spelling.dialect())?;
+        let word = |at: usize| statement.text[tokens[at].1.clone()].to_lowercase();
+        let start = (0..tokens.len())
+            .find(|&at| word(at) == "select" || word(at) == "with" && word((at + 1).min(tokens.len() - 1)) != "(")?;
+        let mut depth = 0;
+        let closes = |&at: &usize| {
+            depth += i32::from(word(at) == "(") - i32::from(word(at) == ")");
+            depth < 0
+        };
+        let end = (start..tokens.len()).find(closes).map_or(statement.text.len(), |at| tokens[at].1.start);
+        Some(statement.slice(tokens[start].1.start..end))
     }
 
     /// A model's query without the comments around it or a final semicolon.

@@ -6,6 +6,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Span, Timestamp, Unit, ZonedDateTime, ZonedDateTimeRound};
 
+use super::reach::Reach;
 use super::{Batch, Effect, Planner, Step, all};
 
 /// Period arithmetic for one key.
@@ -177,34 +178,36 @@ fn unit(grain: Grain) -> Option<Unit> {
 }
 
 impl Planner {
-    /// If the query is `limited_by_clock`, what lies before its first row is out of its reach, and is left alone.
+    /// What lies before the query's `reach` is left alone.
     pub(crate) fn replace_window(
         &self,
         table: &TableName,
         batch: &Batch,
         key: &str,
         range: &Range,
-        limited_by_clock: bool,
+        reach: Reach,
     ) -> Vec<Step> {
         let table = self.table(table);
-        let wanted = format!("{} AS s WHERE {}", batch.table, range.bounds.predicate(key));
+        let wanted = format!("{} AS _s WHERE {}", batch.table, range.bounds.predicate(key));
         let mut replaced = range.bounds.predicate(key);
         let mut steps = Vec::new();
-        if limited_by_clock {
-            let reached = format!("({key} IS NULL OR {key} >= (SELECT min({key}) FROM {} AS s))", batch.table);
+        if reach != Reach::Whole {
+            let first =
+                if reach == Reach::FromFirstDay { format!("CAST(min({key}) AS DATE)") } else { format!("min({key})") };
+            let reached = format!("({key} IS NULL OR {key} >= (SELECT {first} FROM {} AS _s))", batch.table);
             let spared = format!(
-                "SELECT CAST(max({key}) AS VARCHAR) FROM {table} AS t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
+                "SELECT CAST(max({key}) AS VARCHAR) FROM {table} AS _t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
             );
             let note = |row: &Row| {
                 let last = row[0].as_deref().unwrap_or_default();
                 format!(
-                    "the query limits itself by the clock and no longer reaches {last}: stored rows up to then were left alone"
+                    "the query limits itself, by the clock or otherwise, and may not reach {last}: stored rows up to then were left alone"
                 )
             };
             steps.push(Step::Note(spared, Box::new(note)));
             replaced = format!("{replaced} AND {reached}");
         }
-        steps.push(Step::counted(format!("DELETE FROM {table} AS t WHERE {replaced}"), Effect::Deletes));
+        steps.push(Step::counted(format!("DELETE FROM {table} AS _t WHERE {replaced}"), Effect::Deletes));
         steps.push(self.insert(&table, &batch.columns, &wanted, Effect::Inserts));
         steps
     }

@@ -32,6 +32,7 @@ pub(crate) struct State {
     /// The digest of the model that last wrote it. `upsert` has none.
     pub definition: Option<String>,
     /// As in `Identity`, at the last run.
+    pub wording: String,
     pub upstream: Option<String>,
     pub inputs: Option<String>,
     pub triggers: BTreeMap<String, String>,
@@ -46,6 +47,14 @@ pub(crate) struct State {
     pub built: bool,
     /// It holds rows that did not come from one run of its full query.
     pub history: bool,
+    /// What tells the table from another of its name, and how many rows its build left.
+    pub identity: Option<String>,
+    pub rows_built: Option<u64>,
+    /// What its post-operations attached to it, and the columns that they added, at its last build.
+    pub hook_made: Vec<String>,
+    pub hook_columns: Vec<String>,
+    /// A key is too long for an ordered index.
+    pub long_keys: bool,
     /// Some rows came from an older definition.
     pub mixed: bool,
     /// It was restored and no run has accepted it since.
@@ -70,6 +79,7 @@ pub(crate) struct State {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Identity {
     pub definition: String,
+    pub wording: String,
     /// Of the definitions from which all that it reads was built.
     pub upstream: Option<String>,
     /// Of how often each table that it reads has been written.
@@ -83,6 +93,8 @@ pub(crate) struct Identity {
 pub(crate) struct Tombstones {
     pub name: String,
     pub columns: Vec<String>,
+    /// Those deletions left the table empty. A table that was emptied some other way starts afresh.
+    pub emptied: bool,
 }
 
 impl State {
@@ -156,7 +168,13 @@ impl Planner {
                  signature VARCHAR, executed_at VARCHAR, seconds VARCHAR, error VARCHAR, targets VARCHAR)"
             ),
         ];
-        statements.into_iter().chain(indexes.into_iter().filter(|_| self.capabilities.layouts)).collect()
+        let deletable =
+            ["runs", "kept", "partitions"].into_iter().filter_map(|name| self.spelling.allow_deletes(&own_table(name)));
+        statements
+            .into_iter()
+            .chain(deletable)
+            .chain(indexes.into_iter().filter(|_| self.capabilities.layouts))
+            .collect()
     }
 }
 

@@ -47,6 +47,7 @@ fn attachment(row: &Row) -> Attachment {
         role: match text(row, 2) {
             "index" => Role::Index(row[3].clone()),
             "inbound" => Role::InboundKey,
+            "trigger" => Role::Trigger,
             "column" => Role::OfColumn,
             "table" => Role::OfTable,
             _ => Role::Rule,

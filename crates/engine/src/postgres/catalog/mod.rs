@@ -66,6 +66,9 @@ pub(super) fn inspect(session: &mut PostgresSession, table: &TableName) -> Resul
         columns: items(&json(text(row, 3))).map(column).collect(),
         indexes: items(&json(text(row, 4))).map(index).collect(),
         row_id: None,
+        is_referenced: text(row, 5) == "true",
+        refuses_deletes: text(row, 6) == "true",
+        identity: row[7].clone(),
     }))
 }
 

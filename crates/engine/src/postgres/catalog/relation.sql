@@ -21,6 +21,16 @@ SELECT relkind, current_setting('dripstone.is_empty'), row_security_active(c.oid
       ORDER BY place
     )) ORDER BY i.relname)
     FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid
-  )
+  ),
+  EXISTS (
+    SELECT FROM pg_trigger JOIN pg_constraint k ON k.oid = tgconstraint
+    WHERE tgrelid = c.oid AND contype = 'f' AND confrelid = c.oid
+  ),
+  EXISTS (SELECT FROM pg_publication WHERE pubdelete AND (
+    puballtables
+    OR oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = c.oid)
+    OR oid IN (SELECT pnpubid FROM pg_publication_namespace WHERE pnnspid = relnamespace)
+  )) AND relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND (indisprimary OR indisreplident)),
+  c.oid
 FROM pg_class c
 WHERE c.oid = (current_setting('dripstone.relations')::oid[])[1] AND relkind IN ('r', 'p', 'f', 'v', 'm')

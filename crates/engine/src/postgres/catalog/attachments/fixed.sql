@@ -11,6 +11,11 @@ SELECT id, 90, what, role, NULL, columns, '{}', NULL FROM (
   FROM dependent JOIN pg_sequence ON classid = 'pg_class'::regclass AND seqrelid = objid
 
   UNION ALL
+  -- Emptying a table empties those that inherit from it.
+  SELECT id, format('the rows of the child table `%s`', inhrelid::regclass), 'inbound', '{}'
+  FROM target JOIN pg_inherits ON inhparent = id WHERE relkind <> 'p'
+
+  UNION ALL
   SELECT id, what, 'table', '{}' FROM target, LATERAL (
     SELECT format('being %s of `%s`', CASE WHEN relispartition THEN 'a partition' ELSE 'a child' END, inhparent::regclass)
     FROM pg_inherits WHERE inhrelid = id

@@ -21,7 +21,7 @@ FROM dependent JOIN pg_policy p ON classid = 'pg_policy'::regclass AND p.oid = o
 WHERE member = id
 
 UNION ALL
-SELECT id, 60, format('%s `%s`', lower(kind), own_name), 'rule', NULL, columns,
+SELECT id, 60, format('%s `%s`', lower(kind), own_name), 'trigger', NULL, columns,
   ARRAY[format('DROP %s %I ON %s', kind, own_name, name)],
   ARRAY[
     rtrim(definition, ';'),
