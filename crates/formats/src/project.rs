@@ -32,6 +32,7 @@ impl Project {
         for front in fronts {
             models.extend(front.lower(settings, &catalog, &mut remarks));
         }
+        rill::guard_dependants(&mut models);
         let Remarks { warnings, secrets } = remarks;
         Self { graph: Graph::new(models, settings.target.dialect()), tests: sqlx.tests(), warnings, secrets, sqlx }
     }

@@ -29,6 +29,8 @@ pub struct Linked {
     pub tables: Vec<TableName>,
     /// A path or one of DuckDB's file readers stands where a table would.
     pub reads_files: bool,
+    /// Any table is named, the project's or not.
+    pub reads_tables: bool,
 }
 
 impl<'a> Linker<'a> {
@@ -50,7 +52,7 @@ impl<'a> Linker<'a> {
         }
         edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
         edits.into_iter().for_each(|(range, text)| sql.replace(range, &text));
-        Linked { sql, tables, reads_files }
+        Linked { sql, tables, reads_files, reads_tables: !mentions.is_empty() }
     }
 
     /// Among several tables of one name, that in the project's own schema wins, then that in the same letter case.

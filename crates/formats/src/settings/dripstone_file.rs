@@ -96,7 +96,7 @@ fn dialect(name: &str) -> Result<Dialect, Diagnostic> {
         .map_err(|_| Diagnostic::new(format!("`{name}` is not one of {}", names.join(", "))).suggest(name, names))
 }
 
-fn time_zone(name: &str) -> Result<String, Diagnostic> {
+pub fn time_zone(name: &str) -> Result<String, Diagnostic> {
     let zone = jiff::tz::TimeZone::get(name).ok();
     zone.and_then(|zone| zone.iana_name().map(str::to_owned)).ok_or_else(|| {
         let known: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();

@@ -12,10 +12,13 @@ use std::path::{Path, PathBuf};
 use dripstone_model::{Diagnostic, Dialect, Target};
 use jiff::SignedDuration;
 
+pub(crate) use dripstone_file::time_zone;
 use dripstone_file::{DripstoneFile, Environment};
 pub use duration::parse_duration;
 pub(crate) use layer::Layer;
 use workflow::Workflow;
+
+use crate::rill;
 
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -56,6 +59,8 @@ pub struct Settings {
     /// What the files say before any flag or environment.
     pub(crate) canonical: Layer,
     pub(crate) workflow: Workflow,
+    /// A flag, a variable or dripstone.yaml chose the target, in place of any that a format's own files name.
+    pub(crate) target_is_named: bool,
     pub(crate) connected_database: Option<String>,
     pub(crate) warnings: Vec<Diagnostic>,
 }
@@ -89,7 +94,12 @@ impl Settings {
         mut workflow: Workflow,
     ) -> Result<Self, Diagnostic> {
         let environment = match &overrides.environment {
-            Some(name) => find_environment(name, &own, &workflow)?,
+            Some(name) => match find_environment(name, &own, &workflow) {
+                Err(_) if ["dev", "prod"].contains(&name.as_str()) && rill::is_project(&folder) => {
+                    Environment::default()
+                }
+                found => found?,
+            },
             None => Environment::default(),
         };
         let mut canonical = own.base.layer.over(workflow.layer.clone());
@@ -99,12 +109,15 @@ impl Settings {
         let argument = overrides.target.clone().or_else(|| env("DRIPSTONE_TARGET").filter(|text| !text.is_empty()));
         let in_file = environment.target.or(own.base.target).filter(|_| overrides.credentials.is_none());
         let usual_credentials = || Some(".df-credentials.json").filter(|path| folder.join(path).exists());
+        let target_is_named = argument.is_some() || in_file.is_some();
         let (target, schema) = if let Some(text) = argument {
             (target::from_argument(&text, &own.targets, &folder, env)?, None)
         } else if let Some(spelling) = in_file {
             (target::from_file(&spelling, &own.targets, &folder, env)?, None)
         } else if let Some(path) = effective.credentials.as_deref().or_else(usual_credentials) {
             target::from_credentials(&folder, path, workflow.warehouse.as_deref())?
+        } else if let Some(target) = rill::target(&folder, overrides.environment.as_deref(), &effective.vars)? {
+            (target, None)
         } else {
             (Target::DuckDb(folder.join("dripstone.duckdb")), None)
         };
@@ -139,6 +152,7 @@ impl Settings {
             dialect: named_dialect.unwrap_or(target.dialect()),
             connected_database: target::connected_database(&target, env),
             target,
+            target_is_named,
             environment: overrides.environment.clone(),
             time_zone: own.time_zone,
             keep_for: own.keep_for.unwrap_or(SignedDuration::from_hours(7 * 24)),
