@@ -27,7 +27,7 @@ impl Project {
 
         // SQLX cannot say what it defines without running, and pastes others' names into its SQL as it does.
         let sqlx = sqlx::Actions::load(settings, catalog.clone(), &mut remarks.warnings);
-        let mut models: Vec<_> = sqlx.models().into_iter().collect();
+        let mut models: Vec<_> = sqlx.models().collect();
         models.iter().for_each(|model| catalog.add(&model.declared, &model.table, true));
         for front in fronts {
             models.extend(front.lower(settings, &catalog, &mut remarks));

@@ -56,7 +56,7 @@ pub struct Report {
     /// Only in a plan.
     pub statements: Vec<String>,
     /// The state that the table is left with.
-    pub(crate) record: Option<crate::state::Record>,
+    pub(crate) record: Option<Box<crate::state::Record>>,
 }
 
 impl Report {

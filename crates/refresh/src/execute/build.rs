@@ -3,7 +3,8 @@
 use dripstone_engine::{Attachment, Column, RelationKind, Role};
 use dripstone_model::{Diagnostic, Model, Sql, Strategy};
 
-use super::increment::{Merging, lookup_columns};
+use super::increment::lookup_columns;
+use super::merging::Merging;
 use super::query::Query;
 use super::subject::Subject;
 use super::table::{finish, relation_kind};

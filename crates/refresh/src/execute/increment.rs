@@ -2,23 +2,22 @@
 
 use dripstone_engine::files::Files;
 use dripstone_engine::{Column, Relation, RelationKind, Role, Row};
-use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Model, Sql, Strategy, Window};
-use jiff::Timestamp;
+use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Model, Sql, Strategy};
 
+use super::merging::{Merging, survey};
 use super::query::Query;
 use super::subject::Subject;
 use super::table::finish;
-use super::{Job, Outcome, Work, fit};
-use crate::plan::columns::{Reshape, Rule, align, named};
-use crate::plan::keys::Keys;
-use crate::plan::merge::{MergePlan, Roles};
+use super::window::{WindowRun, key_column};
+use super::{Outcome, Work, fit};
+use crate::plan::columns::{Reshape, Rule, align};
+use crate::plan::merge::Roles;
 use crate::plan::partitions::Partitions;
 use crate::plan::parts::PART_COLUMN;
 use crate::plan::reach::Reach;
 use crate::plan::rebuild::Shape;
-use crate::plan::window::{Range, WindowKey};
 use crate::plan::{Batch, Step, quoted};
-use crate::state::{State, Tombstones, own_table};
+use crate::state::State;
 
 pub(super) struct Increment<'a> {
     pub subject: &'a Subject<'a>,
@@ -48,63 +47,6 @@ pub(super) struct Written {
     pub rows: Option<u64>,
     /// For `Scope::Parts`, the values of `partition_by` that it has.
     pub targets: Vec<Row>,
-}
-
-pub(super) struct WindowRun {
-    key: String,
-    pub range: Range,
-    pub next_clock: Option<Timestamp>,
-}
-
-impl WindowRun {
-    pub(super) fn find(
-        work: &mut Work,
-        job: &Job,
-        window: &Window,
-        stored: &Relation,
-        state: Option<&State>,
-    ) -> Outcome<Self> {
-        let (warehouse, model, request) = (work.warehouse, job.model, job.request);
-        let periods = match &window.expression {
-            Some(expression) => {
-                let sql = format!("({expression})");
-                let query =
-                    Sql::new(format!("SELECT {sql} FROM {}", work.planner.table(&model.table)), model.origin.clone());
-                let data_type = work.describe(&query)?.remove(0).data_type;
-                WindowKey::new(window, sql, &data_type, &warehouse.options.time_zone, model.format)?
-            }
-            None => {
-                let is_new =
-                    |error: Diagnostic| error.hint("if the key is new, --full-refresh rebuilds the table with it");
-                key_column(work, model, window, &stored.columns).map_err(is_new)?.1
-            }
-        };
-        let now = warehouse.clock();
-        let last_clock = state.and_then(|state| state.clock).unwrap_or(now);
-        let newest = work.session.query(&periods.newest(&work.planner, &model.table, last_clock))?;
-        let newest = newest.first().and_then(|row| periods.instant(row));
-        let key = periods.sql.clone();
-        if request.from.is_none() && request.to.is_none() {
-            return Ok(Self { key, range: periods.back_from(newest), next_clock: Some(now) });
-        }
-        // A backfill may write later periods than any stored. The next run must still start before the gap.
-        Ok(Self {
-            key,
-            range: periods.between(request.from, request.to),
-            next_clock: newest.or(Some(Timestamp::UNIX_EPOCH)),
-        })
-    }
-}
-
-fn key_column(
-    work: &Work,
-    model: &Model,
-    window: &Window,
-    columns: &[Column],
-) -> Result<(Column, WindowKey), Diagnostic> {
-    let column = named(columns, &window.key, &model.format.option("increment_key"), "the table")?;
-    let zone = &work.warehouse.options.time_zone;
-    Ok((column.clone(), WindowKey::new(window, work.planner.id(&column.name), &column.data_type, zone, model.format)?))
 }
 
 /// The columns by which the model's increments find rows. Fails if its options name columns that are not there.
@@ -219,11 +161,6 @@ pub(super) fn refuse_empty(merge: &Merge, format: Format, rows: Option<u64>) -> 
         .hint(format!("if that is meant, allow it with `{}`", format.option("allow_empty"))))
 }
 
-fn survey(work: &mut Work, table: &str, columns: Vec<Column>) -> Outcome<Keys> {
-    let found = work.probe(&work.planner.survey(table, &columns))?;
-    Ok(work.planner.keys(columns, found.as_ref()))
-}
-
 fn replace_partitions(
     work: &mut Work,
     model: &Model,
@@ -258,76 +195,4 @@ pub(super) fn targets_in_table(work: &mut Work, model: &Model) -> Outcome<Vec<Ro
     let partitions = Partitions::new(&work.planner, expressions, &columns);
     let found = partitions.of(&work.planner.table(&model.table)).text;
     Ok(work.session.query(&partitions.as_text(&format!("({found}) AS found")))?)
-}
-
-/// A batch whose keys have been surveyed.
-pub(super) struct Merging<'a> {
-    subject: &'a Subject<'a>,
-    batch: &'a Batch,
-    roles: &'a Roles,
-    keys: Keys,
-}
-
-impl<'a> Merging<'a> {
-    pub(super) fn survey(
-        work: &mut Work,
-        subject: &'a Subject<'a>,
-        batch: &'a Batch,
-        roles: &'a Roles,
-    ) -> Outcome<Self> {
-        work.run(work.planner.analyze(&batch.table, &roles.keys))?;
-        Ok(Self { subject, batch, roles, keys: survey(work, &batch.table, roles.keys.clone())? })
-    }
-
-    fn plan(&self, work: &Work) -> MergePlan<'_> {
-        MergePlan { planner: work.planner, batch: self.batch, roles: self.roles, keys: &self.keys }
-    }
-
-    /// Brings `state.tombstones` in line with the model, and gives whether their table has yet to be created.
-    fn tombstones(&self, work: &mut Work, state: &mut State) -> Outcome<bool> {
-        let columns =
-            self.roles.tombstone_columns().map(|it| it.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
-        if columns.is_none() || columns.as_ref() == state.tombstones.as_ref().map(|it| &it.columns) {
-            return Ok(false);
-        }
-        work.run(work.planner.drop_tombstones(Some(state)))?;
-        let name = work.planner.own_name("deleted", &self.subject.job.model.table, self.subject.record.sequence);
-        state.tombstones = columns.map(|columns| Tombstones { name, columns, emptied: false });
-        Ok(true)
-    }
-
-    /// Makes the key hold in the rows of a build.
-    pub(super) fn clean_new(&self, work: &mut Work, is_table: bool, state: &mut State) -> Outcome<()> {
-        let plan = self.plan(work);
-        state.long_keys = self.keys.are_long;
-        work.run(plan.deduplicate(None, is_table))?;
-        self.tombstones(work, state)?;
-        work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), true, None)))?;
-        state.keys = self.roles.keys.iter().map(|column| column.name.clone()).collect();
-        work.run(plan.drop_deletions(is_table))?;
-        note_emptied(work, &self.batch.table, state)
-    }
-
-    fn apply(&self, work: &mut Work, stored: &Relation, state: &mut State) -> Outcome<()> {
-        let (plan, table) = (self.plan(work), &self.subject.job.model.table);
-        if stored.is_empty && state.tombstones.as_ref().is_some_and(|it| !it.emptied) {
-            work.run(work.planner.drop_tombstones(Some(state)))?;
-            state.tombstones = None;
-        }
-        let is_new = self.tombstones(work, state)?;
-        let tombstones = state.tombstones.as_ref().filter(|_| self.roles.tombstone_columns().is_some());
-        let tombstones = tombstones.map(|it| own_table(&it.name));
-        work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
-        work.run(plan.deduplicate(Some(table), false))?;
-        work.run(plan.apply(table, stored, &self.batch.columns))?;
-        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))?;
-        note_emptied(work, &work.planner.table(table), state)
-    }
-}
-
-fn note_emptied(work: &mut Work, table: &str, state: &mut State) -> Outcome<()> {
-    if let Some(tombstones) = &mut state.tombstones {
-        tombstones.emptied = work.probe(&format!("SELECT 1 FROM {table} LIMIT 1"))?.is_none();
-    }
-    Ok(())
 }

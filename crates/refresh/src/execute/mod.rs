@@ -7,6 +7,7 @@ mod fit;
 mod host;
 mod increment;
 mod loading;
+mod merging;
 mod operation;
 mod partitioned;
 mod query;
@@ -15,6 +16,7 @@ mod run;
 mod subject;
 mod table;
 mod upsert;
+mod window;
 mod work;
 mod worker;
 

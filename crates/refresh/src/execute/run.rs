@@ -64,7 +64,7 @@ impl<'a> Run<'a> {
             Ok(report)
         });
         if let Some(record) = &report.record {
-            self.records[index].get_or_init(|| record.clone());
+            self.records[index].get_or_init(|| Record::clone(record));
         }
         report
     }

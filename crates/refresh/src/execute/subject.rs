@@ -45,7 +45,7 @@ impl<'a> Subject<'a> {
         let reason = due::reason(model, &Moment { identity, state, follows_refresh, is_needed, now, is_real_time });
         work.notes.extend(reason.as_ref().filter(|_| has_table).map(|reason| format!("due: {reason}")));
         let skip = || Report {
-            record: Some(self.record.clone()),
+            record: Some(Box::new(self.record.clone())),
             ..Report::new(&model.table, model.kind.name(), Action::Skip, "not due")
         };
         reason.is_none().then(skip)
@@ -139,6 +139,6 @@ impl<'a> Subject<'a> {
             ..Report::new(table, kind, action, reason)
         };
         work.log(&report, &record)?;
-        Ok(Report { record: Some(record), ..report })
+        Ok(Report { record: Some(Box::new(record)), ..report })
     }
 }

@@ -4,10 +4,11 @@ use dripstone_engine::{Column, Relation, RelationKind};
 use dripstone_model::{Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Values};
 
 use super::build;
-use super::increment::{self, Increment, Scope, WindowRun, Written};
+use super::increment::{self, Increment, Scope, Written};
 use super::operation::{destinations, run_hooks, run_outside};
 use super::query::{Obtained, Query};
 use super::subject::Subject;
+use super::window::WindowRun;
 use super::{Job, Outcome, Work, Worker, assertion};
 use crate::plan::columns::Rule;
 use crate::plan::decision::{Decision, Way, decide};
@@ -36,7 +37,7 @@ impl Hooks {
 }
 
 enum Attempt {
-    Done(Report, Option<Hooks>),
+    Done(Box<Report>, Option<Hooks>),
     /// Rolled back, since these pre-operations have to run first, outside the transaction.
     After(Vec<Statement>),
     /// Rolled back, since the table is empty and the full query has nothing for it. The incremental one gets its chance.
@@ -71,7 +72,7 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
             |worker: &mut Worker| worker.transaction(&model.table, &tables, |work| attempt(work, job, &known));
         match worker.persisting(model, attempt)? {
             Attempt::Done(report, hooks) => {
-                return hooks.map_or(Ok(()), |hooks| hooks.after_commit(worker)).map(|()| report);
+                return hooks.map_or(Ok(()), |hooks| hooks.after_commit(worker)).map(|()| *report);
             }
             Attempt::After(before) => {
                 run_outside(worker, &before)?;
@@ -89,7 +90,7 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     let model = job.model;
     let mut subject = Subject::read(work, job)?;
     if let Some(report) = subject.skipped(work) {
-        return Ok(Attempt::Done(report, None));
+        return Ok(Attempt::Done(Box::new(report), None));
     }
     let mut decision = decide(model, job.identity, subject.stored.as_ref(), subject.state(), job.request)?;
     if decision.way == Way::Load && known.full_query_is_empty {
@@ -147,7 +148,7 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     };
     state.clock = window.as_ref().map_or(Some(context.now), |window| window.next_clock);
     state.values = state_after(work, model, &context)?;
-    Ok(Attempt::Done(subject.conclude_run(work, action, &reason, state)?, Some(hooks)))
+    Ok(Attempt::Done(Box::new(subject.conclude_run(work, action, &reason, state)?), Some(hooks)))
 }
 
 /// The values that an increment's templates see. An adopted table is asked first, and so is one whose edited

@@ -138,7 +138,8 @@ pub(crate) fn align(
 ) -> Result<Alignment, Diagnostic> {
     let mut claims: Vec<Option<usize>> = vec![None; own.len()];
     let mut claimed = vec![false; stored.len()];
-    let ways: [&dyn Fn(&Pair) -> Option<usize>; 4] = [
+    type Way<'a> = &'a dyn Fn(&Pair) -> Option<usize>;
+    let ways: [Way; 4] = [
         &|pair| stored.iter().position(|it| it.name == pair.to.name).filter(|_| !origins[pair.position].unnamed),
         &|pair| position(stored, &pair.to.name).filter(|_| !origins[pair.position].unnamed),
         &|pair| Some(pair.position).filter(|&at| at < stored.len() && origins[at].unnamed),

@@ -1,0 +1,87 @@
+//! Gathers what the merge strategy needs to know of a batch, and keeps its memory of deletions.
+
+use dripstone_engine::{Column, Relation};
+
+use super::subject::Subject;
+use super::{Outcome, Work};
+use crate::plan::Batch;
+use crate::plan::keys::Keys;
+use crate::plan::merge::{MergePlan, Roles};
+use crate::state::{State, Tombstones, own_table};
+
+pub(super) fn survey(work: &mut Work, table: &str, columns: Vec<Column>) -> Outcome<Keys> {
+    let found = work.probe(&work.planner.survey(table, &columns))?;
+    Ok(work.planner.keys(columns, found.as_ref()))
+}
+
+/// A batch whose keys have been surveyed.
+pub(super) struct Merging<'a> {
+    subject: &'a Subject<'a>,
+    batch: &'a Batch,
+    roles: &'a Roles,
+    pub keys: Keys,
+}
+
+impl<'a> Merging<'a> {
+    pub(super) fn survey(
+        work: &mut Work,
+        subject: &'a Subject<'a>,
+        batch: &'a Batch,
+        roles: &'a Roles,
+    ) -> Outcome<Self> {
+        work.run(work.planner.analyze(&batch.table, &roles.keys))?;
+        Ok(Self { subject, batch, roles, keys: survey(work, &batch.table, roles.keys.clone())? })
+    }
+
+    fn plan(&self, work: &Work) -> MergePlan<'_> {
+        MergePlan { planner: work.planner, batch: self.batch, roles: self.roles, keys: &self.keys }
+    }
+
+    /// Brings `state.tombstones` in line with the model, and gives whether their table has yet to be created.
+    fn tombstones(&self, work: &mut Work, state: &mut State) -> Outcome<bool> {
+        let columns =
+            self.roles.tombstone_columns().map(|it| it.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
+        if columns.is_none() || columns.as_ref() == state.tombstones.as_ref().map(|it| &it.columns) {
+            return Ok(false);
+        }
+        work.run(work.planner.drop_tombstones(Some(state)))?;
+        let name = work.planner.own_name("deleted", &self.subject.job.model.table, self.subject.record.sequence);
+        state.tombstones = columns.map(|columns| Tombstones { name, columns, emptied: false });
+        Ok(true)
+    }
+
+    /// Makes the key hold in the rows of a build.
+    pub(super) fn clean_new(&self, work: &mut Work, is_table: bool, state: &mut State) -> Outcome<()> {
+        let plan = self.plan(work);
+        state.long_keys = self.keys.are_long;
+        work.run(plan.deduplicate(None, is_table))?;
+        self.tombstones(work, state)?;
+        work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), true, None)))?;
+        state.keys = self.roles.keys.iter().map(|column| column.name.clone()).collect();
+        work.run(plan.drop_deletions(is_table))?;
+        note_emptied(work, &self.batch.table, state)
+    }
+
+    pub(super) fn apply(&self, work: &mut Work, stored: &Relation, state: &mut State) -> Outcome<()> {
+        let (plan, table) = (self.plan(work), &self.subject.job.model.table);
+        if stored.is_empty && state.tombstones.as_ref().is_some_and(|it| !it.emptied) {
+            work.run(work.planner.drop_tombstones(Some(state)))?;
+            state.tombstones = None;
+        }
+        let is_new = self.tombstones(work, state)?;
+        let tombstones = state.tombstones.as_ref().filter(|_| self.roles.tombstone_columns().is_some());
+        let tombstones = tombstones.map(|it| own_table(&it.name));
+        work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
+        work.run(plan.deduplicate(Some(table), false))?;
+        work.run(plan.apply(table, stored, &self.batch.columns))?;
+        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))?;
+        note_emptied(work, &work.planner.table(table), state)
+    }
+}
+
+fn note_emptied(work: &mut Work, table: &str, state: &mut State) -> Outcome<()> {
+    if let Some(tombstones) = &mut state.tombstones {
+        tombstones.emptied = work.probe(&format!("SELECT 1 FROM {table} LIMIT 1"))?.is_none();
+    }
+    Ok(())
+}
