@@ -113,6 +113,44 @@ pub fn kills_lose_and_repeat_nothing(sandbox: &Sandbox) {
     println!("{kills} kills in {round} runs, {partial} of them after some model had committed");
 }
 
+/// Kills a first load and then a rebuild, each again and again until it gets through. Two runs at once finish each.
+pub fn a_killed_backfill_resumes(sandbox: &Sandbox) {
+    let mut rng = Rng::with_seed(setting("DRIPSTONE_SEED", 1));
+    sandbox.execute("create table log (n int)");
+    for edition in 1..=2 {
+        sandbox.write(
+            "models/t.yaml",
+            &format!(
+                "type: model\nincremental: true\npartitions:\n  sql: SELECT i FROM generate_series(1, 60) AS g(i)\n\
+                 pre_exec: INSERT INTO log VALUES ({edition})\nsql: SELECT {{{{ .partition.i }}}} AS i, {edition} AS edition\n"
+            ),
+        );
+        let loaded =
+            || sandbox.rows(&format!("select count(*) from log where n = {edition}"))[0].parse::<u64>().unwrap();
+        for _ in 0..3 {
+            let mut run = sandbox.command("run --verbose").spawn().unwrap();
+            let commits = BufReader::new(run.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+            commits.filter(|line| line.starts_with("INSERT INTO _dripstone.partitions")).nth(rng.usize(2..6));
+            run.kill().unwrap();
+            run.wait().unwrap();
+            if edition == 2 && loaded() < 60 {
+                assert_eq!(sandbox.rows("select count(*), max(edition) from t"), ["60|1"]);
+            }
+        }
+        assert!(loaded() > 0);
+        for run in ["run", "run"].map(|run| sandbox.command(run).spawn().unwrap()) {
+            let output = run.wait_with_output().unwrap();
+            assert!(output.status.success(), "{}", text(&output));
+        }
+        assert_eq!(loaded(), 60, "each partition is loaded once");
+        assert_eq!(
+            sandbox.rows("select count(distinct i), count(*), min(edition) from t"),
+            [format!("60|60|{edition}")]
+        );
+    }
+    assert_eq!(sandbox.rows("select count(*) from information_schema.tables where table_name like 'draft%'"), ["0"]);
+}
+
 pub fn overlapping_runs_take_turns(sandbox: &Sandbox) {
     set_up(sandbox);
     sandbox.write("definitions/counter.sqlx", "config { type: \"incremental\" } SELECT 1 AS n");

@@ -30,6 +30,7 @@ fn trial(engine: Engine, name: &str, test: impl FnOnce(&Sandbox) + Send + 'stati
 fn main() {
     let tests = tests![
         BOTH faults::kills_lose_and_repeat_nothing,
+        BOTH faults::a_killed_backfill_resumes,
         BOTH faults::overlapping_runs_take_turns,
         POSTGRES faults::a_connection_cut_at_commit_repeats_nothing,
         POSTGRES faults::a_deadlock_is_retried,
