@@ -43,6 +43,11 @@ fn errors() {
 }
 
 #[test]
+fn rill() {
+    run(include_str!("cases/rill.cases"));
+}
+
+#[test]
 fn settings() {
     run(include_str!("cases/settings.cases"));
 }

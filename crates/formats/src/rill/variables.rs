@@ -10,6 +10,8 @@ use crate::source;
 
 const SECRET_NAMES: &str = "password passwd pwd secret token credential authorization apikey api_key api-key \
                             access_key private_key account_key storage_key key_id";
+/// Any other `…key` that is shorter is more likely a column's name.
+const SHORTEST_KEY: usize = 20;
 
 pub struct Variables {
     /// `prod` unless another was asked for.
@@ -55,7 +57,8 @@ impl Variables {
             paths.contains("") || paths.contains(name) || paths.iter().any(is_under)
         };
         let spell = |(name, value): (&str, &str)| {
-            let open = secrets_in(name, value).iter().fold(value.to_owned(), |text, secret| text.replace(secret, ""));
+            let secrets = if is_surely_secret(name) { vec![value.to_owned()] } else { passwords_in(value) };
+            let open = secrets.iter().fold(value.to_owned(), |text, secret| text.replace(secret, ""));
             format!("{name}={open}\n")
         };
         self.iter().filter(|(name, _)| is_read(&name.to_lowercase())).map(spell).collect()
@@ -71,12 +74,25 @@ fn nest(tree: &mut BTreeMap<Arc<str>, Value>, name: &str, value: &str) {
     }
 }
 
-/// The whole value if its name sounds secret, else any password in a URL or a connection string.
+/// `token_symbol` is hidden to be safe, but a change to it must still count as an edit.
+fn is_surely_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let name = ["_prod", "_dev"].into_iter().fold(name.as_str(), |name, end| name.trim_end_matches(end));
+    SECRET_NAMES.split(' ').chain(["secret_key", "credentials"]).any(|word| name.ends_with(word))
+}
+
+/// The whole value if its name sounds secret, else any password in it.
 pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
     let name = name.to_lowercase();
-    if name == "key" || SECRET_NAMES.split(' ').any(|word| name.contains(word)) {
+    let is_long_key = name.ends_with("key") && value.len() >= SHORTEST_KEY;
+    if is_long_key || SECRET_NAMES.split(' ').any(|word| name.contains(word)) {
         return [value.to_owned()].into_iter().filter(|value| !value.is_empty()).collect();
     }
+    passwords_in(value)
+}
+
+/// In a URL or a connection string, as typed and as meant.
+fn passwords_in(value: &str) -> Vec<String> {
     let login = value.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map(|(login, _)| login);
     let in_url = login.and_then(|login| login.split_once(':')).map(|(_, password)| password);
     let as_parameter = value.split_once("password=").and_then(|(_, rest)| match rest.strip_prefix('\'') {
