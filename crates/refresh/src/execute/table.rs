@@ -1,7 +1,9 @@
 //! The life of one run of a table, view or incremental model: decide, hooks, write, hooks, log, all in one transaction.
 
 use dripstone_engine::{Column, Relation, RelationKind};
-use dripstone_model::{Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Values};
+use dripstone_model::{
+    Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Value, Values,
+};
 
 use super::build;
 use super::increment::{self, Increment, Scope, Written};
@@ -109,7 +111,14 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     let bounds = window.as_ref().map(|window| &window.range.bounds);
     let context =
         Context { incremental, window: bounds, state: values.as_ref(), partition: None, now: work.warehouse.clock() };
-    let script = model.definition.render(&context)?;
+    // The state of an empty table is mostly NULL, which a template may refuse. The full query then has the last word.
+    let has_no_mark = values.as_ref().is_none_or(|values| values.values().any(|value| *value == Value::Null));
+    let script = match model.definition.render(&context) {
+        Err(_) if known.full_query_is_empty && model.state_query.is_some() && has_no_mark => {
+            model.definition.render(&Context { incremental: false, ..context })?
+        }
+        script => script?,
+    };
     let hooks = Hooks::of(work, &script)?;
     if hooks.before.iter().any(Statement::is_outside) && !known.outside_done {
         work.abandoned = true;
