@@ -4,6 +4,7 @@ mod cases;
 mod faults;
 mod oracle;
 mod process;
+mod rill;
 mod sandbox;
 
 use libtest_mimic::{Arguments, Trial};
@@ -42,6 +43,8 @@ fn main() {
         POSTGRES process::a_wrong_password_is_not_printed,
         POSTGRES process::an_upsert_needs_only_its_table,
         DUCKDB process::the_example_runs,
+        BOTH rill::a_postgres_connector_is_read,
+        BOTH rill::a_file_rewritten_with_its_old_size_and_time_is_reloaded,
         DUCKDB process::reading_creates_and_changes_nothing,
         DUCKDB process::storage_formats_stay_as_they_are,
     ];

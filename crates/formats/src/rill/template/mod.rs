@@ -1,5 +1,6 @@
 //! Go templates that keep track of the user's lines, and of which text came from data.
 
+mod blocks;
 mod dates;
 mod outline;
 mod pasting;
@@ -61,6 +62,7 @@ impl Template {
         if !source.text.contains("{{") {
             return Ok(Self { outline: Outline::plain(&source.text), source, around, program: None });
         }
+        blocks::check(&source)?;
         let (main, defined) =
             Parser::new(&source.text, "{{", "}}").and_then(Parser::parse).map_err(|error| invalid(error, &source))?;
         let mut trees = vec![(MAIN.to_owned(), main)];
@@ -166,7 +168,7 @@ fn invalid(error: TemplateError, source: &Sql) -> Diagnostic {
     let before: usize = source.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
     let offset = (before + column.saturating_sub(1)).min(source.text.trim_end().len().saturating_sub(1));
     let error = Diagnostic::new(format!("invalid template: {message}")).at(source.locate(offset));
-    error.hint("each {{ needs its }}, and each `if`, `range` and `with` its {{ end }}")
+    error.hint("check that each {{ has its }}; to write {{ itself, use {{ \"{{\" }}")
 }
 
 /// Sends all output through `WRITE`, and calls `ENTER` before all that can fail. The library itself tells neither.
