@@ -2,9 +2,16 @@
 
 use crate::{DataType, Family, Spelling};
 
-const ENDS_IN_OFFSET: &str = r":\d\d(\.\d*)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)\s*$";
 /// Engines read `01/02/26` too, each in its own way.
-const YEAR_FIRST: &str = r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?|-?infinity)";
+const DAY: &str = r"\d{4}[-/]\d\d?[-/]\d\d?";
+const CLOCK: &str = r"\d\d?:[0-5]\d(:[0-5]\d(\.\d+)?)?";
+const HALF_DAY_CLOCK: &str = r"(0?[1-9]|1[0-2]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)? ?[AaPp][Mm]";
+const OFFSET: &str = r"(Z| ?[+-]\d\d(:?\d\d){0,2})";
+/// Not abbreviations: engines disagree on `BST`, and on `PST` in summer.
+const ZONE_NAME: &str = r" (UTC|GMT|[A-Za-z]+(/[A-Za-z_-]+)+)";
+/// Types that have several spellings of a value, and refuse text of which they would keep only a part.
+const READ_WHOLE: &str =
+    "uuid blob bytea inet cidr macaddr macaddr8 xml jsonpath hstore tsvector vector point geometry geography variant";
 /// A leading zero is part of a code, which a number would lose.
 const WHOLE_PART: &str = r"^\s*[+-]?(0|[1-9]\d*)?";
 
@@ -27,15 +34,46 @@ fn cast_by(
     match (from.family, to.family, any_number) {
         // Some engines refuse `2.0` as an integer.
         (Family::Text(_), Family::Integer { .. }, Some(number)) => cast(&cast(value, &number.sql), &to.sql),
-        // A direct cast would drop the offset and keep the digits.
-        (Family::Text(_), Family::Timestamp { zoned: false, .. }, _) => format!(
+        // A direct cast would drop the zone and keep the digits.
+        (Family::Text(_), Family::Timestamp { .. }, _) => {
+            let unspaced = format!("regexp_replace({value}, ' ([+-][0-9])', {})", spelling.dialect().literal(r"\1"));
+            format!(
+                "CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END",
+                spelling.matches(value, &ends_in_zone()),
+                cast(&cast(&unspaced, "TIMESTAMP WITH TIME ZONE"), &to.sql),
+                spelling.matches(value, "[Mm]"),
+                cast(&from_half_day(cast, spelling, value, "TIMESTAMP"), &to.sql),
+                cast(value, &to.sql),
+            )
+        }
+        (Family::Text(_), Family::Other { .. }, _) if matches!(&*base_name(to), "time" | "time_ns") => format!(
             "CASE WHEN {} THEN {} ELSE {} END",
-            spelling.matches(value, ENDS_IN_OFFSET),
-            cast(&cast(value, "TIMESTAMP WITH TIME ZONE"), &to.sql),
+            spelling.matches(value, "[Mm]"),
+            cast(&from_half_day(cast, spelling, value, "TIME"), &to.sql),
             cast(value, &to.sql),
         ),
         _ => cast(value, &to.sql),
     }
+}
+
+/// The pattern of a timestamp that says where it is.
+pub(crate) fn ends_in_zone() -> String {
+    format!(r"{CLOCK}({OFFSET}|{ZONE_NAME})\s*$")
+}
+
+/// DuckDB's cast passes over `AM` and `PM`.
+fn from_half_day(cast: &dyn Fn(&str, &str) -> String, spelling: &dyn Spelling, text: &str, to: &str) -> String {
+    let half_day_if = |pattern| {
+        format!("CASE WHEN {} THEN INTERVAL '12 hours' ELSE INTERVAL '0 hours' END", spelling.matches(text, pattern))
+    };
+    let digits = cast(&format!("regexp_replace({text}, ' ?[AaPp][Mm] *', '')"), to);
+    format!("({digits} + {} - {})", half_day_if("[Pp]"), half_day_if(r"(^|[\sT])12:"))
+}
+
+/// A type's name without its schema, size or fields.
+fn base_name(of: &DataType) -> String {
+    let name = of.sql.split(['(', ' ']).next().and_then(|name| name.rsplit('.').next());
+    name.unwrap_or_default().to_lowercase()
 }
 
 /// A condition that is true for the values that would not survive [`convert`]. `None` if every value does.
@@ -53,14 +91,30 @@ pub fn misfit(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataTy
         Family::Decimal(_) => format!("{back} = {value}"),
         // The spacing of a document is not part of its value.
         Family::Json if to.family == Family::Json => "TRUE".to_owned(),
-        _ => format!("{} = {}", spelling.exact(&back, from), spelling.exact(value, from)),
+        _ => elements_fit(spelling, value, from, to)
+            .unwrap_or_else(|| format!("{} = {}", spelling.exact(&back, from), spelling.exact(value, from))),
     };
     Some(format!("{value} IS NOT NULL AND ({converted} IS NOT NULL AND {fits}) IS NOT TRUE"))
+}
+
+/// For an array of text that becomes another array: each element must fit, by the plain cast that arrays get.
+fn elements_fit(spelling: &dyn Spelling, array: &str, from: &DataType, to: &DataType) -> Option<String> {
+    let from = spelling.element_of(from).filter(|element| matches!(element.family, Family::Text(_)))?;
+    let to = spelling.element_of(to)?;
+    let try_cast = |value: &str, to: &str| spelling.try_cast(value, to);
+    let lossy = misfit(spelling, "_element", &from, &to).unwrap_or_else(|| "FALSE".to_owned());
+    let [plain, careful] = [try_cast("_element", &to.sql), cast_by(&try_cast, spelling, "_element", &from, &to)]
+        .map(|element| spelling.exact(&element, &to));
+    Some(format!(
+        "NOT EXISTS (SELECT 1 FROM unnest({array}) AS _elements (_element) \
+         WHERE {lossy} OR {plain} IS DISTINCT FROM {careful})"
+    ))
 }
 
 /// Text has many spellings of one value, so casting it back proves nothing: its form is checked instead.
 fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType) -> String {
     let like = |pattern: &str| spelling.matches(text, pattern);
+    let is = |form: &str| like(&format!(r"^\s*({form})\s*$"));
     let double = |value: &str| spelling.try_cast(value, "DOUBLE PRECISION");
     let as_text = format!("CAST({converted} AS VARCHAR)");
     let same_double = format!("{} = {}", double(&as_text), double(text));
@@ -82,26 +136,55 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
         }
         Family::Float { .. } => format!("{any_number} AND {same_double}"),
         Family::Date => {
-            format!("{} AND NOT {}", like(YEAR_FIRST), like(r"\d[ T]+[0:.]*[1-9]|[ T][0:.]+ ?[+-][0:]*[1-9]"))
+            is(&format!(r"-?infinity|{DAY}([ T]0?0:00(:00(\.0+)?)?(Z| UTC| ?[+-]00(:?00)?)?| 12:00(:00)? AM)?"))
         }
-        Family::Timestamp { digits, .. } => format!("{} AND {}", like(YEAR_FIRST), no_finer_than(digits)),
+        Family::Timestamp { digits, .. } => {
+            let form = format!("-?infinity|{DAY}([ T]({CLOCK}({OFFSET}|{ZONE_NAME})?|{HALF_DAY_CLOCK}))?");
+            // A zone is applied in microseconds.
+            let zoned = format!("({} OR NOT {})", no_finer_than(6), like(&ends_in_zone()));
+            format!("{} AND {} AND {zoned}", is(&form), no_finer_than(digits))
+        }
         Family::Text(_) => format!("{as_text} = {text}"),
-        Family::Nested => {
-            let bare = |text: &str| format!("translate({text}, ' \"''', '')");
-            format!("{} = {}", bare(&as_text), bare(text))
+        Family::Null | Family::Boolean | Family::Json => "TRUE".to_owned(),
+        Family::Nested | Family::Other { .. } => {
+            let same_as = |unlimited: &str| format!("{converted} = {}", spelling.try_cast(text, unlimited));
+            match &*base_name(to) {
+                _ if to.family == Family::Nested => reads_back(&as_text, text),
+                "time" if to.sql.to_lowercase().ends_with("with time zone") => {
+                    format!("{} AND {} AND {}", is(&format!("{CLOCK}{OFFSET}?")), no_finer_than(6), same_as("TIMETZ"))
+                }
+                name @ ("time" | "time_ns") => {
+                    let stated = to.sql.split(['(', ')']).nth(1).and_then(|digits| digits.parse().ok());
+                    let digits = stated.unwrap_or(if name == "time" { 6 } else { 9 });
+                    format!("{} AND {}", is(&format!("{CLOCK}|{HALF_DAY_CLOCK}")), no_finer_than(digits))
+                }
+                "interval" => {
+                    format!("{} AND {}", like(&format!(r"(?i)^\s*({})\s*$", interval_form())), same_as("INTERVAL"))
+                }
+                "money" => format!(
+                    "{} AND CAST({converted} AS numeric) = CAST(translate({text}, '$,', '') AS numeric)",
+                    is(r"-?\$?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?")
+                ),
+                name if READ_WHOLE.split(' ').any(|known| known == name) => "TRUE".to_owned(),
+                _ => reads_back(&as_text, text),
+            }
         }
-        Family::Other { comparable: true } => without_limit(&to.sql)
-            .map_or_else(|| "TRUE".to_owned(), |whole| format!("{converted} = {}", spelling.try_cast(text, &whole))),
-        Family::Null | Family::Boolean | Family::Json | Family::Other { .. } => "TRUE".to_owned(),
     }
 }
 
-/// For a type that rounds or cuts to a stated size, such as `time(0)`, the one that does not.
-fn without_limit(sql: &str) -> Option<String> {
-    let (name, rest) = sql.split_once('(')?;
-    let (limit, after) = rest.split_once(')')?;
-    let name = if name == "bit" { "bit varying" } else { name };
-    limit.split(',').all(|number| number.parse::<i32>().is_ok()).then(|| format!("{name}{after}"))
+/// Where no forms are known, only the engine's own is sure to be read whole, give or take spaces and quotes.
+fn reads_back(written: &str, text: &str) -> String {
+    let bare = |text: &str| format!("translate({text}, ' \"''', '')");
+    format!("{} = {}", bare(written), bare(text))
+}
+
+/// Engines round a fraction of a month or a year, and anything below a microsecond.
+fn interval_form() -> String {
+    let seconds = r"\d+(\.\d{1,6})?";
+    let whole = r"\d+ ?(y|year|mon|month|w|week|ms|millisecond|us|microsecond)";
+    let amount = format!(r"[+-]?({whole}|\d+(\.\d\d?)? ?(d|day|h|hr|hour|m|min|minute)|{seconds} ?(s|sec|second))s?");
+    let iso = format!(r"P(\d+[YMWD])*(T(\d+[HM])*({seconds}S)?)?");
+    format!(r"({amount} *)+(ago)?|({amount} +)*[+-]?\d+:[0-5]\d(:{seconds})?|{iso}")
 }
 
 /// A type of the stored column's family that is meant to hold both its values and the batch's.

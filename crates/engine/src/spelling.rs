@@ -10,6 +10,11 @@ pub trait Spelling: Send + Sync {
     /// The engine's type for a family, or the nearest that it has. `None` for `Null`, `Nested` and `Other`.
     fn type_of(&self, family: Family) -> Option<DataType>;
 
+    /// The type of an array's elements. `None` for any other type.
+    fn element_of(&self, _array: &DataType) -> Option<DataType> {
+        None
+    }
+
     /// The type in which a query's column can be stored.
     fn storable(&self, data_type: &DataType) -> DataType {
         data_type.clone()

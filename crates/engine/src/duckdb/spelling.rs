@@ -64,6 +64,10 @@ impl Spelling for DuckDbSpelling {
         NAMED_TYPES.iter().find(|(_, known)| *known == family).map(|(name, _)| DataType::new(*name, family))
     }
 
+    fn element_of(&self, array: &DataType) -> Option<DataType> {
+        Some(data_type(array.sql.strip_suffix(']')?.rsplit_once('[')?.0))
+    }
+
     /// Files in the 1.4 format store the type of a bare NULL as `INTEGER`.
     fn storable(&self, of: &DataType) -> DataType {
         data_type(&of.sql.replace(NULL_TYPE, "INTEGER"))

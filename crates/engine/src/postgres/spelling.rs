@@ -44,6 +44,10 @@ impl Spelling for PostgresSpelling {
         Some(data_type(&sql, "plain"))
     }
 
+    fn element_of(&self, array: &DataType) -> Option<DataType> {
+        Some(data_type(array.sql.strip_suffix("[]")?, "plain"))
+    }
+
     fn scratch(&self, name: &str) -> String {
         format!("pg_temp.{}", SQL.identifier(&SQL.fit_name(name)))
     }
