@@ -54,7 +54,7 @@ impl Folder {
     /// The columns, then the rows.
     fn read(&mut self, source: &str) -> Result<Vec<String>, Diagnostic> {
         let files = self.files(source);
-        let query = files.query(self.destination.as_deref(), "UTC", &|| false)?;
+        let query = files.query(self.destination.as_deref(), &[], "UTC", &|| false)?;
         let columns = self.session.describe(&query)?;
         let columns: Vec<_> = columns.iter().map(|it| format!("{} {}", it.name, it.data_type.sql)).collect();
         let rows = self.session.query(&format!("SELECT coalesce(CAST(COLUMNS(*) AS VARCHAR), 'NULL') FROM ({query})"));
@@ -90,7 +90,7 @@ fn many(row: &str) -> String {
 #[test]
 fn the_ending_tells_a_file_from_a_table_or_a_query() {
     let is_file = |source| Files::recognize(source, Path::new("."), ReadOptions::default()).is_some();
-    for source in ["a.csv", "A b.TSV", "x/*.Parquet", "a.json.gz", "a.ndjson.ZST", "a.jsonl"] {
+    for source in ["a.csv", "A b.TSV", "x/*.Parquet", "a.json.gz", "a.ndjson.ZST", "a.jsonl", "a.txt"] {
         assert!(is_file(source), "{source}");
     }
     for source in ["csv", "raw.orders", "a.gz", "select * from 'a.csv'", "SELECT id FROM raw.json"] {
@@ -193,7 +193,10 @@ fn a_new_table_loses_nothing_in_any_row() {
         ("01/02/2026", "01/13/2026", "DATE", "2026-01-13"),
         ("01/02/2026", "soon", "VARCHAR", "soon"),
         ("13/02/2026", "02/13/2026", "VARCHAR", "02/13/2026"),
-        ("1,234", "1.234,5", "DOUBLE", "1234.5"),
+        ("1,234", "1234,5", "DOUBLE", "1234.5"),
+        ("1.234", "0.125", "DOUBLE", "0.125"),
+        ("1", "555 123 456", "VARCHAR", "555 123 456"),
+        ("2026-01-02", "2026-01-02 12:30 AM", "TIMESTAMP", "2026-01-02 00:30:00"),
     ];
     for (usual, last, data_type, value) in late {
         folder.write("a.csv", format!("k;v\n{}k;{last}\n", format!("k;{usual}\n").repeat(3000)));
@@ -206,8 +209,8 @@ fn a_new_table_loses_nothing_in_any_row() {
 fn local_notations_are_read_only_where_they_are_certain() {
     let mut folder = Folder::loading("SELECT DATE '2026-01-01' AS d, 1.5 AS n, '' AS t");
     let columns = "d VARCHAR, n VARCHAR, t VARCHAR";
-    let certain = "d;n;t\n01.02.2026;1.234;1,5\n13.02.2026;2,5;13.02.2026\n";
-    folder.gives("a.csv", certain, &[columns, "2026-02-01|1234|1,5", "2026-02-13|2.5|13.02.2026"]);
+    let certain = "d;n;t\n01.02.2026;1,234;1,5\n13.02.2026;2,5;13.02.2026\n";
+    folder.gives("a.csv", certain, &[columns, "2026-02-01|1.234|1,5", "2026-02-13|2.5|13.02.2026"]);
     folder.refuses(
         "a.csv",
         "d;n\n01/01/2026;1\n01/02/2026;1\n",
@@ -216,6 +219,8 @@ fn local_notations_are_read_only_where_they_are_certain() {
     folder.refuses("a.csv", "d;n\n13/02/26;1\n", &["a.csv:2", "--date-format '%d/%m/%y'"]);
     folder.refuses("a.csv", "d;n\n;12\n;1,234\n", &["a.csv:3", "`1,234`", "--thousands-separator ','"]);
     Folder::new().refuses("a.csv", "a;b\n2,5;1.234\n", &["a.csv:2", "`1.234`", "--decimal-separator '.'"]);
+    folder.refuses("a.csv", format!("d;n\n{};1.000\n", many(";1\n")), &["a.csv:30002", "--thousands-separator '.'"]);
+    Folder::new().refuses("a.csv", "a\tb\n1\t1,234.5\n", &["a.csv:2", "--thousands-separator"]);
     folder.options.date_format = Some("%m/%d/%Y".into());
     folder.options.thousands_separator = Some(",".into());
     folder.options.null = vec!["n/a".into()];
@@ -229,7 +234,7 @@ fn a_value_that_does_not_fit_is_traced_to_its_line() {
     folder.write("a.json", "[\n{\"t\": \"2.5\", \"n\": 2},\n{\"n\": 2.5}\n]");
     for (source, place, line) in [("a.csv", "a.csv:9", "y;2,5"), ("a.json", "a.json:3", "{\"n\": 2.5}")] {
         let files = folder.files(source);
-        files.query(folder.destination.as_deref(), "UTC", &|| false).unwrap();
+        files.query(folder.destination.as_deref(), &[], "UTC", &|| false).unwrap();
         let location = files.explain("n", "2.5", Diagnostic::new("does not fit")).location.unwrap();
         assert_eq!(location.to_string(), place);
         assert_eq!(location.file.text.lines().nth(location.line - 1), Some(line));
@@ -319,5 +324,5 @@ fn malformed_json_is_refused() {
 fn a_cancelled_look_gives_no_query() {
     let folder = Folder::new();
     folder.write("a.csv", "id\n1\n");
-    assert_mentions(&folder.files("a.csv").query(None, "UTC", &|| true).unwrap_err(), &["cancelled"]);
+    assert_mentions(&folder.files("a.csv").query(None, &[], "UTC", &|| true).unwrap_err(), &["cancelled"]);
 }

@@ -5,7 +5,6 @@ use dripstone_model::{Diagnostic, Location};
 use super::header::{self, Header};
 use super::look::{File, Look, number_after, path_list};
 use super::{Cells, Content, Field, Origin, ReadOptions, Result, SQL, cell, join, same_name, unless_marked};
-use crate::Column;
 
 /// How many rows of each file are checked before the real read, which checks them all.
 const CHECKED_ROWS: usize = 20_000;
@@ -16,7 +15,7 @@ const MALFORMED: &str = "a malformed row is in ";
 #[derive(Debug)]
 pub(super) struct Sheet {
     file: File,
-    header: Header,
+    pub header: Header,
     /// The name and position of each column that is read.
     columns: Vec<(String, usize)>,
     /// Lets rows stop short if all that they lack is blank. It is slower, so only files that need it get it.
@@ -28,11 +27,11 @@ pub(super) fn cells(
     files: Vec<File>,
     usual_delimiter: &str,
     options: &ReadOptions,
-    destination: Option<&[Column]>,
+    expected: &[&String],
 ) -> Result<Cells> {
     let mut sheets: Vec<Sheet> = Vec::new();
     for file in files {
-        let header = header::find(look, &file, usual_delimiter, options, destination);
+        let header = header::find(look, &file, usual_delimiter, options, expected);
         let header = header.map_err(|error| reworded(look, &file, error))?;
         let mut sheet = Sheet { columns: columns(&header)?, file, header, padded: false };
         let head = format!("LIMIT {CHECKED_ROWS}");

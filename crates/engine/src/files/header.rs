@@ -4,8 +4,7 @@
 use dripstone_model::{Diagnostic, Location};
 
 use super::look::{File, Look};
-use super::{ReadOptions, Result, SQL, column_named, join};
-use crate::Column;
+use super::{ReadOptions, Result, SQL, join, same_name};
 
 /// How far down the header may be, unless `--skip` is given.
 const HEAD_ROWS: usize = 100;
@@ -44,19 +43,25 @@ impl Record {
     }
 
     fn figure(&self) -> Option<&str> {
-        let is_figure = |cell: &&str| {
-            cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().all(|c| "0123456789+-.,/: ".contains(c))
-        };
-        self.filled().find(is_figure)
+        self.filled().find(|cell| is_figure(cell))
+    }
+
+    fn count_of(&self, names: &[&String]) -> usize {
+        self.filled().filter(|cell| names.iter().any(|name| same_name(name, cell))).count()
     }
 }
 
+fn is_figure(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().all(|c| "0123456789+-.,/: ".contains(c))
+}
+
+/// `expected` are names that the header is likely to have.
 pub(super) fn find(
     look: &mut Look,
     file: &File,
     usual_delimiter: &str,
     options: &ReadOptions,
-    destination: Option<&[Column]>,
+    expected: &[&String],
 ) -> Result<Header> {
     let skip = options.skip.unwrap_or(0) as usize;
     let lines = look.rows(&format!("SELECT line FROM ({}) LIMIT {HEAD_ROWS} OFFSET {skip}", file.lines()))?;
@@ -74,15 +79,15 @@ pub(super) fn find(
         }
     };
     let mut records = read_records(look, file, &delimiter, skip, &lines)?;
-    let mut named = destination.and_then(|columns| naming(&records, columns));
-    if let (Some(columns), None) = (destination, &options.delimiter) {
-        // The destination's names overrule the sniffer.
-        for other in DELIMITERS.map(String::from) {
-            if named.is_none() && lines.iter().any(|line| line.contains(&other)) {
-                let split = read_records(look, file, &other, skip, &lines)?;
-                if let Some(index) = naming(&split, columns) {
-                    (delimiter, records, named) = (other, split, Some(index));
-                }
+    let mut named = naming(&records, expected);
+    // The expected names overrule the sniffer.
+    for other in
+        DELIMITERS.map(String::from).into_iter().filter(|_| options.delimiter.is_none() && !expected.is_empty())
+    {
+        if named.is_none() && lines.iter().any(|line| line.contains(&other)) {
+            let split = read_records(look, file, &other, skip, &lines)?;
+            if let Some(index) = naming(&split, expected) {
+                (delimiter, records, named) = (other, split, Some(index));
             }
         }
     }
@@ -105,8 +110,10 @@ pub(super) fn find(
             .at(location)
             .hint("name it with --delimiter ',', --delimiter ';' or --delimiter tab"));
     }
-    if options.skip.is_none() && named.is_none() {
-        check_guess(above, header, below).map_err(|doubt| doubt.at(location.clone()))?;
+    if options.skip.is_none() {
+        let doubt =
+            if named.is_some() { doubt_named(above, header, expected) } else { doubt_guess(above, header, below) };
+        doubt.map_or(Ok(()), |doubt| Err(doubt.at(location.clone())))?;
     }
     if header.cells.len() == 1 && options.delimiter.is_none() {
         delimiter = usual_delimiter.to_owned();
@@ -169,17 +176,29 @@ pub(super) fn text_columns(width: usize) -> String {
     format!("{{{}}}", join((0..width).map(|position| format!("p{position}: 'VARCHAR'")), ", "))
 }
 
-/// The first row that names the most of `columns`, unless a row as full as it comes earlier.
-fn naming(records: &[Record], columns: &[Column]) -> Option<usize> {
-    let known = |record: &Record| record.filled().filter(|name| column_named(columns, name).is_some()).count();
-    let most = records.iter().map(known).max().filter(|most| *most > 0)?;
-    let index = records.iter().position(|record| known(record) == most)?;
-    let width = records[index].filled().count();
-    records[..index].iter().all(|record| record.filled().count() < width).then_some(index)
+/// The first row that has the most of the `expected` names.
+fn naming(records: &[Record], expected: &[&String]) -> Option<usize> {
+    let most = records.iter().map(|record| record.count_of(expected)).max().filter(|most| *most > 0)?;
+    records.iter().position(|record| record.count_of(expected) == most)
 }
 
-/// Refuses a header that may as well be data.
-fn check_guess(above: &[Record], header: &Record, below: &[Record]) -> Result<()> {
+fn rival_headers(upper: &Record, lower: &Record) -> Diagnostic {
+    Diagnostic::new(format!("the header may be line {} or, under a title, line {}", upper.line, lower.line))
+        .hint(format!("add --skip {} for the first, or --skip {} for the second", upper.line - 1, lower.line - 1))
+}
+
+/// A row may hold a column's name by chance, so a line above that is as full is passed over only if it is clearly a title.
+fn doubt_named(above: &[Record], header: &Record, expected: &[&String]) -> Option<Diagnostic> {
+    let (width, known) = (header.filled().count(), header.count_of(expected));
+    let rivals: Vec<_> = above.iter().filter(|record| record.filled().count() >= width).collect();
+    let is_clear = known >= width.min(expected.len()).min(2)
+        && header.figure().is_none()
+        && matches!(rivals[..], [title] if title.count_of(expected) == 0);
+    rivals.first().filter(|_| !is_clear).map(|rival| rival_headers(rival, header))
+}
+
+/// Refuses a header that may as well be data, or a title.
+fn doubt_guess(above: &[Record], header: &Record, below: &[Record]) -> Option<Diagnostic> {
     let settle = format!("if this line is the header, add --skip {}", header.line - 1);
     let may_be_one_column = above.last().is_some_and(|title| {
         title.cells.len() == 1 && title.filled().next().is_some() && title.line + title.breaks + 1 == header.line
@@ -191,7 +210,15 @@ fn check_guess(above: &[Record], header: &Record, below: &[Record]) -> Result<()
         None if may_be_one_column && below.iter().all(|record| record.figure().is_none()) => {
             Diagnostic::new("this line may be a header under a title, or a value in a file of one column").hint(settle)
         }
-        None => return Ok(()),
+        None => {
+            // A line of words is a header too if it stands over figures, or apart from a lone cell.
+            let mut rows = below.iter().filter(|record| record.filled().next().is_some()).peekable();
+            let next =
+                rows.next().filter(|it| it.figure().is_none() && it.filled().count() >= header.filled().count())?;
+            let is_apart = header.is_title() && next.line > header.line + header.breaks + 1;
+            let over_figures = rows.peek().is_some() && rows.all(|record| record.figure().is_some());
+            return (is_apart || over_figures).then(|| rival_headers(header, next));
+        }
     };
-    Err(if may_be_one_column { doubt.hint("if the file has one column, add --delimiter tab") } else { doubt })
+    Some(if may_be_one_column { doubt.hint("if the file has one column, add --delimiter tab") } else { doubt })
 }

@@ -5,9 +5,8 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use dripstone_model::{Diagnostic, Location};
 
 use super::look::{File, Look, path_list};
-use super::{
-    Cells, Content, Field, Origin, ReadOptions, Result, SQL, cell, column_named, join, same_name, unless_marked,
-};
+use super::{Cells, Content, Field, Origin, ReadOptions, Result, SQL};
+use super::{bare, cell, column_named, join, same_name, unless_marked};
 use crate::{Column, Family};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -58,14 +57,20 @@ pub(super) fn cells(
         let json = format!("coalesce({})", join(found, ", "));
         let column = destination.and_then(|columns| column_named(columns, &field.name));
         let stays_json = column.map_or(field.content == Content::Nested, |it| it.data_type.family == Family::Json);
-        let exact = format!(r#"regexp_replace({json}, '"\\u0001#([^"]*)"', '\1', 'g')"#);
-        let string = unless_marked(&format!("json_extract_string({json}, '$')"), &options.null);
-        let value = match stays_json {
-            true => exact,
-            false => format!(r#"CASE WHEN {json} ^@ '"' AND NOT {json} ^@ '"\u0001#' THEN {string} ELSE {exact} END"#),
+        let is_array = column.is_some_and(|it| it.data_type.sql.ends_with(']'))
+            && member.types.iter().all(|name| name == "ARRAY" || name == "NULL");
+        let holds_json = column.is_some_and(|it| it.data_type.sql.to_lowercase().starts_with("json"));
+        let text = |json: &str| {
+            let exact = format!(r#"regexp_replace({json}, '"\\u0001#([^"]*)"', '\1', 'g')"#);
+            let string = unless_marked(&format!("json_extract_string({json}, '$')"), &options.null);
+            let plain =
+                format!(r#"CASE WHEN {json} ^@ '"' AND NOT {json} ^@ '"\u0001#' THEN {string} ELSE {exact} END"#);
+            if stays_json || holds_json { exact } else { plain }
         };
-        values.push(format!("{value} AS {}", cell(fields.len())));
-        fields.push(if stays_json { Field { content: Content::Nested, ..field } } else { field });
+        let element = text("nullif(CAST(element AS VARCHAR), 'null')");
+        let elements = format!("list_transform(json_extract({json}, '$[*]'), lambda element: {element})");
+        values.push(format!("{} AS {}", if is_array { elements } else { text(&json) }, cell(fields.len())));
+        fields.push(if stays_json || is_array { Field { content: Content::Nested, ..field } } else { field });
     }
     // DuckDB parses numbers as doubles, so they pass through it as marked strings. The closing zero makes sure
     // that there is always a next number, and the search for one never starts again inside a string.
@@ -178,5 +183,7 @@ pub(super) fn locate(look: &mut Look, file: &File, name: &str, value: &str) -> O
     let member = format!(r#"'"\s*(?i:' || regexp_escape({name}) || ')\s*"\s*:\s*'"#);
     let written =
         format!(r"'(' || regexp_escape({value}) || '\s*([,}}]|$)|' || regexp_escape(to_json({value})) || ')'");
-    look.find_line(file, &format!("regexp_matches(line, {member} || {written})"))
+    let as_array =
+        format!(r"{} = {}", bare(&format!(r"regexp_extract(line, {member} || '(\[.*?\])', 1)")), bare(&value));
+    look.find_line(file, &format!("regexp_matches(line, {member} || {written}) OR {value} ^@ '[' AND {as_array}"))
 }

@@ -37,6 +37,7 @@ enum Format {
     Csv { usual_delimiter: &'static str },
     Json,
     Parquet,
+    Unknown,
 }
 
 #[derive(Debug, Clone)]
@@ -124,11 +125,12 @@ impl Files {
             (name, "zst") => (name, "zstd"),
             _ => (lower.as_str(), "none"),
         };
-        let format = match name.rsplit_once('.')?.1 {
-            "csv" => Format::Csv { usual_delimiter: "," },
+        let format = match name.rsplit('.').next().filter(|_| name.contains('.')).unwrap_or_default() {
+            "csv" | "txt" => Format::Csv { usual_delimiter: "," },
             "tsv" => Format::Csv { usual_delimiter: "\t" },
             "json" | "jsonl" | "ndjson" => Format::Json,
             "parquet" => Format::Parquet,
+            _ if base.join(source).is_file() => Format::Unknown,
             _ => return None,
         };
         let starts_a_query = matches!(lower.split_whitespace().next(), Some("select" | "with" | "from"));
@@ -146,10 +148,11 @@ impl Files {
     }
 
     /// For an existing destination, CSV and JSON values come as text, with plain numbers and year-first dates.
-    /// For a missing one they come in types that lose nothing in any row.
+    /// For a missing one they come in types that lose nothing in any row, and `keys` help to find the header.
     pub fn query(
         &self,
         destination: Option<&[Column]>,
+        keys: &[String],
         time_zone: &str,
         cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<String> {
@@ -163,8 +166,11 @@ impl Files {
             }
             let cells = match self.format {
                 Format::Csv { usual_delimiter } => {
-                    csv::cells(look, files, usual_delimiter, &self.options, destination)?
+                    let columns = destination.into_iter().flatten().map(|column| &column.name);
+                    let names: Vec<_> = if destination.is_some() { columns.collect() } else { keys.iter().collect() };
+                    csv::cells(look, files, usual_delimiter, &self.options, &names)?
                 }
+                Format::Unknown => return Err(self.unknown_ending()),
                 Format::Json => json::cells(look, files, &self.options, destination)?,
                 Format::Parquet => {
                     // Without `union_by_name`, every file's values would be rounded to the first file's types.
@@ -189,15 +195,18 @@ impl Files {
         let location = self.trace(|look, read| {
             let field = read.cells.fields.iter().position(|field| same_name(&field.name, column))?;
             let (output, rows) = (&read.outputs[field], &read.cells.query);
-            let written =
-                format!("SELECT {} FROM ({rows}) WHERE {output} = {} LIMIT 1", cell(field), SQL.literal(value));
+            let (given, value) = (format!("CAST({output} AS VARCHAR)"), SQL.literal(value));
+            // An engine names either a whole array or one of its elements.
+            let element = format!("list_contains(TRY_CAST({given} AS VARCHAR[]), {value})");
+            let same =
+                format!("{given} = {value} OR {given} ^@ '[' AND ({element} OR {} = {})", bare(&given), bare(&value));
+            let written = format!("SELECT CAST({} AS VARCHAR) FROM ({rows}) WHERE {same} LIMIT 1", cell(field));
             let written = look.value(&written).ok()??;
             read.cells.locate(look, field, &written)
         });
-        match notation::advice(value).filter(|_| self.format != Format::Parquet) {
-            Some(advice) => error.at(location).hint(advice),
-            None => error.at(location),
-        }
+        let mut error = error.at(location);
+        error.hints.extend(notation::advice(value).filter(|_| self.format != Format::Parquet));
+        error
     }
 
     /// Rewords an error of the query itself, if a malformed row further down than `query` looked is the cause.
@@ -215,9 +224,17 @@ impl Files {
         look::with(&read.time_zone, &|| false, |look| Ok(search(look, read))).ok()?
     }
 
+    fn unknown_ending(&self) -> Diagnostic {
+        let is_workbook = [".xls", ".ods", ".numbers"].iter().any(|it| self.source.to_lowercase().contains(it));
+        let what = if is_workbook { "a spreadsheet: save its sheet as CSV" } else { "of no known kind" };
+        Diagnostic::new(format!("the file `{}` is {what}", self.source))
+            .hint("files that end in .csv, .tsv, .txt, .json, .jsonl, .ndjson or .parquet can be read")
+    }
+
     fn refuse_idle_options(&self) -> Result<()> {
         let options = &self.options;
-        let (not_csv, parquet) = (!matches!(self.format, Format::Csv { .. }), self.format == Format::Parquet);
+        let (not_csv, parquet) =
+            (matches!(self.format, Format::Json | Format::Parquet), self.format == Format::Parquet);
         let idle = [
             ("--delimiter", not_csv && options.delimiter.is_some()),
             ("--skip", not_csv && options.skip.is_some()),
@@ -267,6 +284,11 @@ impl Files {
 
 fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
     parts.into_iter().collect::<Vec<_>>().join(separator)
+}
+
+/// An array without the punctuation that JSON and each engine write differently.
+fn bare(array: &str) -> String {
+    format!(r#"translate({array}, '[]{{}}"''\ ', '')"#)
 }
 
 /// NULL where the text is one of the user's markers for a missing value.

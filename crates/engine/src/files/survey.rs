@@ -3,47 +3,14 @@
 use dripstone_model::Diagnostic;
 
 use super::look::Look;
-use super::notation::{self, Dates, Numbers, matches};
+use super::notation::{self, DECIMAL_COMMA, Notation, VALUE, matches};
 use super::{Cells, Content, Origin, ReadOptions, Result, SQL, cell, column_named, csv, join};
-use crate::conversion::{convert, misfit};
+use crate::conversion::{convert, ends_in_zone, misfit};
 use crate::duckdb::DuckDbSpelling;
 use crate::{Column, Family, Spelling};
 
 const SAMPLE_ROWS: usize = 2048;
-/// Stands for the field in a reading's SQL. No option can hold it.
-const VALUE: &str = "\0";
 const DECIMAL_DIGITS: u16 = 38;
-
-/// One way of writing numbers or dates that a field may follow.
-#[derive(Clone)]
-struct Notation {
-    /// True of the values that rule it out.
-    ruled_out_by: String,
-    /// The value as a plain number or a year-first date.
-    plain: String,
-    /// True of the values that could mean two things, for a notation that stands for a choice not yet made.
-    doubtful: Option<String>,
-}
-
-impl Notation {
-    fn fixed(plain: String) -> Self {
-        Self { ruled_out_by: "false".into(), plain, doubtful: None }
-    }
-
-    /// The ways to read values for which `one` and `other` compete. Each is what it accepts and what it rewrites to.
-    fn rivals(one: (String, String), other: (String, String)) -> [Self; 4] {
-        let (only_one, only_other) =
-            (format!("{} AND NOT {}", one.0, other.0), format!("{} AND NOT {}", other.0, one.0));
-        let differ = format!("{} <> {}", one.1, other.1);
-        let settled = format!("({}) <> ({})", one.0, other.0);
-        [
-            Self { ruled_out_by: differ.clone(), plain: one.1.clone(), doubtful: None },
-            Self { ruled_out_by: settled, plain: one.1.clone(), doubtful: Some(differ) },
-            Self { ruled_out_by: only_other, plain: one.1, doubtful: None },
-            Self { ruled_out_by: only_one, plain: other.1, doubtful: None },
-        ]
-    }
-}
 
 /// A notation, and a type to which it is converted.
 #[derive(Clone, PartialEq)]
@@ -54,53 +21,15 @@ struct Reading {
 
 #[derive(Clone, PartialEq)]
 enum Output {
-    /// Needs no more than the sample, since the caller checks each value.
-    AsWritten,
     Expression(String),
     /// A decimal with as many places as the longest of these plain numbers.
     Decimal(String),
     Doubtful(String),
 }
 
-fn number_notations(given: Option<&Numbers>, decimal_commas_nearby: bool) -> Vec<Notation> {
-    if let Some(given) = given {
-        return vec![Notation::fixed(given.rewrite(VALUE))];
-    }
-    let [point, comma] = ['.', ','].map(Numbers::with_decimal).map(|it| (it.reads(VALUE), it.rewrite(VALUE)));
-    // `1.234` is a plain number, unless the same files write `2,5`.
-    let local = if decimal_commas_nearby { r"[^\d\s+eE-]|\d\s+\d" } else { r"[^\d\s+.eE-]|\d\s+\d|\..*\." };
-    let ruled_out_by = format!("{} AND ({} OR {})", matches(VALUE, local), point.0, comma.0);
-    let plain = Notation { ruled_out_by, ..Notation::fixed(VALUE.into()) };
-    [plain].into_iter().chain(Notation::rivals(point, comma)).collect()
-}
-
-fn date_notations(given: Option<&str>) -> Vec<Notation> {
-    if let Some(given) = given {
-        return vec![Notation::fixed(Dates::given(given).rewrite(VALUE))];
-    }
-    let [days, months, named, short] =
-        [Dates::year_last("%d", "%m"), Dates::year_last("%m", "%d"), Dates::named_months(), Dates::short_years()]
-            .map(|dates| (dates.reads(VALUE), dates.rewrite(VALUE)));
-    let year_last = format!("({} OR {})", days.0, months.0);
-    let mut notations = vec![
-        Notation {
-            ruled_out_by: format!("{year_last} OR {} OR {}", named.0, short.0),
-            ..Notation::fixed(VALUE.into())
-        },
-        Notation { ruled_out_by: format!("NOT {}", short.0), plain: short.1, doubtful: Some(short.0) },
-        Notation { ruled_out_by: year_last, ..Notation::fixed(named.1) },
-    ];
-    notations.extend(Notation::rivals(days, months));
-    notations
-}
-
 /// For a destination that exists: text, which the caller converts.
 fn as_text(notation: &Notation) -> Reading {
-    let output = match &notation.doubtful {
-        Some(doubtful) => Output::Doubtful(doubtful.clone()),
-        None if notation.plain == VALUE => Output::AsWritten,
-        None => Output::Expression(notation.plain.clone()),
-    };
+    let output = notation.doubtful.clone().map_or_else(|| Output::Expression(notation.plain.clone()), Output::Doubtful);
     Reading { ruled_out_by: notation.ruled_out_by.clone(), output }
 }
 
@@ -129,7 +58,7 @@ fn typed(notation: &Notation, families: &[Family]) -> Vec<Reading> {
                 return Some(Reading { ruled_out_by, output: or_doubt(Output::Decimal(plain.clone())) });
             }
             Family::Date => format!("NOT {}", like(r"^\s*\d{4}[-/]\d\d?[-/]\d\d?\s*$")),
-            Family::Timestamp { zoned: false, .. } => like(r":.*([A-Za-z]|[+-]\d)|inf"),
+            Family::Timestamp { zoned: false, .. } => like(&format!("{}|inf", ends_in_zone())),
             _ => like("inf"),
         };
         let converted = convert(&DuckDbSpelling, plain, &from, &to);
@@ -159,13 +88,15 @@ fn readings(
         [Family::Date, Family::Timestamp { digits: 6, zoned: false }, Family::Timestamp { digits: 6, zoned: true }];
     let all =
         |notations: &[Notation], families| notations.iter().flat_map(|it| typed(it, families)).collect::<Vec<_>>();
-    let plain = [Notation::fixed(VALUE.into())];
+    let plain = [notation::unless("false", VALUE)];
     let booleans = all(&plain, &[Family::Boolean]);
     match (content, destination) {
         (Content::Untyped | Content::Strings, Some(Some(family))) if family.is_number() => {
             numbers.iter().map(as_text).collect()
         }
-        (_, Some(Some(family))) if family.is_time() => dates.iter().map(as_text).collect(),
+        (_, Some(Some(family))) if family.is_time() && content != Content::Nested => {
+            dates.iter().map(as_text).collect()
+        }
         (_, Some(_)) | (Content::Mixed | Content::Nested, None) => Vec::new(),
         (Content::Untyped, None) => [booleans, all(numbers, &NUMBERS), all(dates, &TIMES)].concat(),
         (Content::Strings, None) => all(dates, &TIMES),
@@ -186,7 +117,6 @@ pub(super) fn outputs(
     options: &ReadOptions,
     destination: Option<&[Column]>,
 ) -> Result<Vec<String>> {
-    let given_numbers = Numbers::given(options)?;
     if let Some(format) = &options.date_format {
         let valid = look.rows(&format!("SELECT try_strptime('', {})", SQL.literal(format)));
         if valid.is_err() || !format.contains(['%']) || !format.contains(['y', 'Y']) {
@@ -195,22 +125,31 @@ pub(super) fn outputs(
     }
     let family_in = |columns, field: usize| Some(column_named(columns, &cells.fields[field].name)?.data_type.family);
     let families: Vec<_> = (0..cells.fields.len()).map(|field| destination.map(|it| family_in(it, field))).collect();
-    let is_text = |field: &usize| matches!(families[*field], Some(None | Some(Family::Text(_))));
+    let is_text = |field: &usize| {
+        matches!(
+            (families[*field], cells.fields[*field].content),
+            (Some(None | Some(Family::Text(_))), _) | (Some(_), Content::Nested)
+        )
+    };
 
     let mut survey = Survey { look, cells };
     survey.sample((0..cells.fields.len()).filter(|field| !is_text(field)))?;
-    let [point, comma] = ['.', ','].map(|decimal| Numbers::with_decimal(decimal).reads("value"));
-    let commas = format!("SELECT 1 FROM sample GROUP BY field HAVING bool_and({comma}) AND NOT bool_and({point})");
-    let numbers = number_notations(given_numbers.as_ref(), survey.look.value(&commas)?.is_some());
-    let dates = date_notations(options.date_format.as_deref());
-    let candidates =
-        cells.fields.iter().zip(&families).map(|(it, family)| readings(it.content, *family, &numbers, &dates));
-    let chosen = survey.choose(candidates.collect(), destination.is_none())?;
+    // `1.234` is a plain number, except beside `2,5`, between semicolons, or where only whole numbers belong.
+    let (comma, number) = (matches("value", DECIMAL_COMMA), matches("value", r"^[\s\d.,+-]*$"));
+    let commas = format!("SELECT 1 FROM sample GROUP BY field HAVING bool_or({comma}) AND bool_and({number})");
+    let is_local = survey.look.value(&commas)?.is_some()
+        || matches!(&cells.origin, Origin::Csv(sheets) if sheets.iter().any(|sheet| sheet.header.delimiter == ";"));
+    let dates = notation::dates(options.date_format.as_deref());
+    let candidates = cells.fields.iter().zip(&families).map(|(field, family)| {
+        let is_whole = matches!(family, Some(Some(Family::Integer { .. } | Family::Decimal(Some((_, 0))))));
+        Ok(readings(field.content, *family, &notation::numbers(options, is_local || is_whole)?, &dates))
+    });
+    let chosen = survey.choose(candidates.collect::<Result<_>>()?, destination.is_none())?;
 
     let output = |(field, reading): (usize, Option<Reading>)| match reading.map(|reading| reading.output) {
         Some(Output::Expression(expression)) => Ok(expression.replace(VALUE, &filled(field))),
         Some(Output::Decimal(plain)) => survey.decimal(field, &plain.replace(VALUE, &filled(field))),
-        Some(Output::Doubtful(condition)) => Err(survey.doubt(field, &condition)?),
+        Some(Output::Doubtful(condition)) => survey.doubt(field, &condition)?.map_or(Ok(cell(field)), Err),
         _ if destination.is_none() && cells.fields[field].content == Content::Nested => {
             Ok(format!("CAST({} AS JSON)", cell(field)))
         }
@@ -284,11 +223,7 @@ impl Survey<'_> {
         }
         while !unproven.is_empty() {
             self.narrow(&mut candidates)?;
-            unproven.retain(|field| {
-                candidates[*field]
-                    .first()
-                    .is_some_and(|it| it.output != Output::AsWritten && it.ruled_out_by != "false")
-            });
+            unproven.retain(|field| candidates[*field].first().is_some_and(|it| it.ruled_out_by != "false"));
             unproven = self.find(&unproven, |field| candidates[field][0].ruled_out_by.clone())?;
         }
         Ok(candidates.into_iter().map(|readings| readings.into_iter().next()).collect())
@@ -324,15 +259,13 @@ impl Survey<'_> {
         Ok(format!("CAST({plain} AS DECIMAL({DECIMAL_DIGITS}, {scale}))"))
     }
 
-    fn doubt(&mut self, field: usize, condition: &str) -> Result<Diagnostic> {
+    fn doubt(&mut self, field: usize, condition: &str) -> Result<Option<Diagnostic>> {
         let (name, rows) = (&self.cells.fields[field].name, &self.cells.query);
         let first =
             format!("SELECT {} FROM ({rows}) WHERE {} LIMIT 1", cell(field), condition.replace(VALUE, &cell(field)));
-        let value = self.look.value(&first)?.unwrap_or_default();
-        let mut doubt = Diagnostic::new(format!(
-            "`{value}` in column `{name}` is ambiguous: it can be read in two ways, and no other value there shows which is meant"
-        ));
+        let Some(value) = self.look.value(&first)? else { return Ok(None) };
+        let mut doubt = Diagnostic::new(format!("`{value}` in column `{name}` can be read in more than one way"));
         doubt.hints.extend(notation::advice(&value));
-        Ok(doubt.at(self.cells.locate(self.look, field, &value)))
+        Ok(Some(doubt.at(self.cells.locate(self.look, field, &value))))
     }
 }

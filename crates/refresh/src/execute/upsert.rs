@@ -125,7 +125,7 @@ fn merge(work: &mut Work, subject: &Subject, upsert: &Upsert, files: Option<&Fil
         Some(files) => {
             let columns = subject.stored.as_ref().map(|stored| &stored.columns[..]);
             let (zone, cancellation) = (options.time_zone.iana_name().unwrap_or("UTC"), &options.cancellation);
-            let rows = files.query(columns, zone, &|| cancellation.is_cancelled())?;
+            let rows = files.query(columns, &upsert.options.unique_key, zone, &|| cancellation.is_cancelled())?;
             Sql::new(work.import(&rows)?, None)
         }
         None => source(work, &upsert.source)?,
