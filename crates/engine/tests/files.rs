@@ -221,6 +221,8 @@ fn local_notations_are_read_only_where_they_are_certain() {
     Folder::new().refuses("a.csv", "a;b\n2,5;1.234\n", &["a.csv:2", "`1.234`", "--decimal-separator '.'"]);
     folder.refuses("a.csv", format!("d;n\n{};1.000\n", many(";1\n")), &["a.csv:30002", "--thousands-separator '.'"]);
     Folder::new().refuses("a.csv", "a\tb\n1\t1,234.5\n", &["a.csv:2", "--thousands-separator"]);
+    folder.options.thousands_separator = Some(" ".into());
+    folder.gives("a.csv", "n\n1\u{a0}234 567.5\n", &["n VARCHAR", "1234567.5"]);
     folder.options.date_format = Some("%m/%d/%Y".into());
     folder.options.thousands_separator = Some(",".into());
     folder.options.null = vec!["n/a".into()];

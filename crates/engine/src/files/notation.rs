@@ -57,6 +57,7 @@ pub(super) fn numbers(options: &ReadOptions, points_may_group: bool) -> Result<V
             if decimal != Some(mark) && mark.chars().count() == 1 && format!(".,{SPACERS}").contains(mark) =>
         {
             let decimal = decimal.unwrap_or(if mark == "." { "," } else { "." });
+            let mark = if mark == " " { " \u{a0}\u{202f}" } else { mark };
             let number = is(&format!(r"(\d*|[1-9]\d{{0,2}}([{mark}]\d{{3}})+)([{decimal}]\d+)?([eE][+-]?\d+)?"));
             let plain = format!("translate({VALUE}, {}, '.')", SQL.literal(&format!("{decimal}{mark}")));
             vec![unless("false", &format!("CASE WHEN {number} THEN {plain} ELSE {VALUE} END"))]
