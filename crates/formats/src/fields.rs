@@ -190,7 +190,7 @@ pub fn find_key(start: &Location, key: &str) -> Location {
         let is_comment = ["#", "//", "--"].iter().any(|marker| line.trim_start().starts_with(marker));
         let is_key = |(at, _): (usize, &str)| {
             !line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
-                && line[at + key.len()..].trim_start_matches(['"', '\'', ' ']).starts_with([':', '('])
+                && line[at + key.len()..].trim_start_matches(['"', '\'', ' ']).starts_with([':', '(', '='])
         };
         !is_comment && line.match_indices(key).any(is_key)
     };

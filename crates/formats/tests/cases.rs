@@ -52,6 +52,11 @@ fn settings() {
     run(include_str!("cases/settings.cases"));
 }
 
+#[test]
+fn ascend() {
+    run(include_str!("cases/ascend.cases"));
+}
+
 fn run(cases: &str) {
     let mut failures = Vec::new();
     for case in format!("\n{cases}").split("\n=== ").skip(1) {

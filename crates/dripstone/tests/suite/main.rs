@@ -1,5 +1,6 @@
 //! One suite for every engine, run against the built binary and real databases.
 
+mod ascend;
 mod cases;
 mod faults;
 mod oracle;
@@ -30,6 +31,9 @@ fn trial(engine: Engine, name: &str, test: impl FnOnce(&Sandbox) + Send + 'stati
 
 fn main() {
     let tests = tests![
+        POSTGRES ascend::reads_only_new_rows_of_postgres,
+        DUCKDB ascend::a_kill_leaves_no_python_behind,
+        DUCKDB ascend::overlapping_runs_make_one_environment,
         BOTH faults::kills_lose_and_repeat_nothing,
         BOTH faults::a_killed_backfill_resumes,
         BOTH faults::overlapping_runs_take_turns,

@@ -98,6 +98,7 @@ impl Settings {
                 Err(_) if ["dev", "prod"].contains(&name.as_str()) && rill::is_project(&folder) => {
                     Environment::default()
                 }
+                Err(_) if crate::ascend::has_profile(&folder, name) => Environment::default(),
                 found => found?,
             },
             None => Environment::default(),

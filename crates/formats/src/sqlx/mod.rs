@@ -24,6 +24,8 @@ mod strategy;
 mod template;
 mod trace;
 
+pub(crate) use definition::{fill_markers, marker};
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

@@ -1,0 +1,1 @@
+"""The part of Ascend's API that components import, as Dripstone provides it."""

@@ -1,0 +1,1 @@
+"""What a running component is given."""

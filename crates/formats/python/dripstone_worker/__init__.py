@@ -1,0 +1,1 @@
+"""The process in which Dripstone reads and runs Python components."""

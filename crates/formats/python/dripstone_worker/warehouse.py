@@ -1,0 +1,161 @@
+"""Rows to and from the target, as Parquet files that Dripstone's own connection writes and reads."""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .channel import Channel, EngineError
+from .failures import Refusal
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# DuckDB reads a file with one thread for each group of rows, and its own groups are this long.
+ROW_GROUP = 122_880
+NANOSECONDS_A_DAY = 86_400 * 10**9
+
+# Numbers that Parquet has no room for. They travel as text.
+WIDE_NUMBERS = {"bignum", "numeric"}
+# DuckDB would write these as floats, also inside lists and structs.
+HUGE_INTEGER = re.compile(r"\bU?HUGEINT(?=[\[,)]|$)")
+TEXTUAL = {"uuid", "json", "jsonb"}
+
+
+class Warehouse:
+    def __init__(self, channel: Channel, dialect: str) -> None:
+        self.ask = channel.ask
+        self.dialect = dialect
+        self.has_given_rows = False
+        self.has_taken_rows = False
+        self._numbers = count()
+
+    def quote(self, name: str) -> str:
+        mark = "`" if self.dialect == "bigquery" else '"'
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def folder(self) -> str:
+        return str(self.ask("folder"))
+
+    def columns(self, query: str) -> dict[str, str]:
+        """The engine's spelling of each column's type."""
+        columns = self.ask("columns", query)
+        if columns is None:
+            self.ask("rows", f"SELECT * FROM (\n{query}\n) AS described LIMIT 0")
+            raise EngineError("the query's columns cannot be worked out")
+        return dict(columns)
+
+    def cell(self, query: str) -> Any:
+        """The only value of a query: a truth value, or a number or text as text."""
+        self.has_given_rows = True
+        rows = self.ask("rows", query)
+        return next(iter(rows[0].values())) if rows else None
+
+    def fetch(self, query: str) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        self.has_given_rows = True
+        types = self.columns(query)
+        outputs = ", ".join(f"{self._exported(name, kind)} AS {self.quote(name)}" for name, kind in types.items())
+        file = self._new_file()
+        self.ask("export", [f"SELECT {outputs} FROM (\n{query}\n) AS fetched", str(file)])
+        with pq.ParquetFile(file) as opened:
+            table = opened.read()
+        file.unlink()
+        for position, (name, kind) in enumerate(types.items()):
+            table = table.set_column(position, name, _restored(name, table.column(position), kind.lower()))
+        return table
+
+    def store(self, table: pa.Table) -> str:
+        """A query for the target that gives these rows."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        self.has_taken_rows = True
+        names = table.column_names
+        folded = [name.lower() for name in names]
+        if repeated := [name for name in names if folded.count(name.lower()) > 1]:
+            raise Refusal(f"the result has more than one column called `{repeated[0]}`", "rename or drop one")
+        columns = [self._storable(name, column) for name, column in zip(names, table.columns, strict=True)]
+        file = self._new_file()
+        pq.write_table(
+            pa.table(columns, names=names),
+            file,
+            row_group_size=ROW_GROUP,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            store_schema=False,
+        )
+        query = str(self.ask("import", str(file)))
+        durations = {name for name, column in zip(names, columns, strict=True) if pa.types.is_duration(column.type)}
+        if not durations:
+            return query
+        # Parquet knows a duration only as a number.
+        interval = "to_microseconds({})" if self.dialect == "duckdb" else "{} * INTERVAL '1 microsecond'"
+        values = [interval.format(self.quote(name)) if name in durations else self.quote(name) for name in names]
+        outputs = ", ".join(f"{value} AS {self.quote(name)}" for value, name in zip(values, names, strict=True))
+        return f"SELECT {outputs} FROM ({query}) AS stored"
+
+    def _new_file(self) -> Path:
+        return Path(self.folder()) / f"dripstone-rows-{next(self._numbers)}.parquet"
+
+    def _exported(self, name: str, kind: str) -> str:
+        column = self.quote(name)
+        if kind.lower() == "interval":
+            has_months = f"EXTRACT(year FROM {column}) <> 0 OR EXTRACT(month FROM {column}) <> 0"
+            microseconds = f"CAST(EXTRACT(epoch FROM {column}) * 1000000 AS BIGINT)"
+            return f"CASE WHEN {has_months} THEN 'months' ELSE CAST({microseconds} AS TEXT) END"
+        if HUGE_INTEGER.search(kind):
+            return f"CAST({column} AS {HUGE_INTEGER.sub('DECIMAL(38, 0)', kind)})"
+        return f"CAST({column} AS TEXT)" if kind.lower() in WIDE_NUMBERS | TEXTUAL else column
+
+    def _storable(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """In a type that the engine reads without rounding."""
+        import pyarrow as pa
+
+        kind = column.type
+        if pa.types.is_interval(kind):
+            spans = column.to_pylist()
+            if any(span and span.months for span in spans):
+                raise _has_months(name)
+            lengths = [span and span.days * NANOSECONDS_A_DAY + span.nanoseconds for span in spans]
+            return self._storable(name, pa.array(lengths, pa.duration("ns")))
+        if pa.types.is_timestamp(kind) and kind.unit == "ns":
+            wanted = pa.timestamp("us", kind.tz)
+        elif pa.types.is_duration(kind):
+            wanted = pa.duration("us")
+        elif pa.types.is_decimal256(kind):
+            wanted = pa.decimal128(38, min(kind.scale, 38))
+        else:
+            return column
+        try:
+            return column.cast(wanted)
+        except pa.ArrowInvalid as error:
+            if self.dialect == "duckdb" and kind == pa.timestamp("ns"):
+                return column
+            hint = "round it to microseconds, or to 38 digits, or return it as text"
+            raise Refusal(f"the column `{name}` cannot be stored without loss: {error}", hint) from error
+
+
+def _has_months(name: str) -> Refusal:
+    return Refusal(f"the column `{name}` holds months, which have no fixed length", "cast it to text, or leave it out")
+
+
+def _restored(name: str, column: pa.ChunkedArray, kind: str) -> pa.Array | pa.ChunkedArray:
+    from decimal import Decimal
+
+    import pyarrow as pa
+
+    if kind == "interval":
+        try:
+            return column.cast(pa.int64()).cast(pa.duration("us"))
+        except pa.ArrowInvalid as error:
+            raise _has_months(name) from error
+    if kind not in WIDE_NUMBERS:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), pa.decimal128(38, 0))
+    return pa.array([text and Decimal(text) for text in column.to_pylist()])
