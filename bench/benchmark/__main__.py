@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .catalogue import all_workloads
 from .databases.duckdb import CLI_PINS
 from .hardware import describe_hardware
 from .options import Options, parse_options
@@ -15,7 +16,7 @@ from .progress import say
 from .race import race
 from .report import Report, Result
 from .tools.dripstone import RELEASE_BINARY, Dripstone, build_release
-from .workloads import Workload, all_workloads
+from .workloads import Workload
 from .workspace import Workspace
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .catalogue import all_workloads
 from .files import CACHE
 from .tools.dripstone import RELEASE_BINARY, Dripstone
-from .workloads import Sizes, all_workloads
+from .workloads import Sizes
 
 DESCRIPTION = f"""\
 Times Dripstone beside dbt, SQLMesh and Dataform, and prints a Markdown table of medians, ratios and goals.

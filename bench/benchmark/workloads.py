@@ -42,7 +42,7 @@ class Workload:
     entries: Sequence[Entry]
 
 
-def all_workloads(sizes: Sizes, dripstone: Dripstone) -> list[Workload]:
+def sql_workloads(sizes: Sizes, dripstone: Dripstone) -> list[Workload]:
     rows = sizes.rows
     recent = Batch(rows, newest=rows // 200, added=rows // 200)
     scattered = Batch(rows, newest=rows, send_every=200, change_every=200, added=rows // 200)

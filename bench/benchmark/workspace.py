@@ -29,6 +29,11 @@ class Workspace:
         self._cleanup = cleanup
         self._expected: dict[tuple[type[Database], str], Fingerprint] = {}
 
+    def within(self, name: str) -> "Workspace":
+        """Keeps a contender's projects of another kind apart from its usual ones."""
+        (self._folder / name).mkdir(exist_ok=True)
+        return Workspace(self._folder / name, self._cleanup)
+
     def merge(self, tool: Refresher, engine: Engine, batch: Batch, models: int = 1) -> Entrant:
         project = self._built_project(tool, engine, batch, models)
         return self._batch_entrant(tool.name, project, batch, tool.refresh(project))
@@ -38,12 +43,12 @@ class Workspace:
         return self._batch_entrant(dripstone.name, project, batch, dripstone.upsert(project))
 
     def first_build(self, dripstone: Dripstone, config: str, rows: int) -> Entrant:
-        project = self._project(f"{dripstone.name}-first-build", Engine.DUCKDB)
+        project = self.project(f"{dripstone.name}-first-build", Engine.DUCKDB)
         dripstone.write_project(project, config)
         return self._first_build_entrant(dripstone.name, project, rows, dripstone.first_build(project))
 
     def create_table_as(self, rows: int) -> Entrant:
-        project = self._project("create-table-as", Engine.DUCKDB)
+        project = self.project("create-table-as", Engine.DUCKDB)
         assert isinstance(project.database, DuckDbFile)
         statement = f"CREATE TABLE {project.tables[0]} AS SELECT * FROM {project.database.history}"
         command = duckdb_cli(project.folder, project.database.path, "-c", statement)
@@ -63,7 +68,7 @@ class Workspace:
 
         return Entrant(tool.name, forget_earlier_runs, tool.compile(folder), check)
 
-    def _project(self, name: str, engine: Engine, models: int = 1) -> Project:
+    def project(self, name: str, engine: Engine, models: int = 1) -> Project:
         folder = self._folder / name
         folder.mkdir(exist_ok=True)
         tables = ["orders"] if models == 1 else [f"orders_{number}" for number in range(1, models + 1)]
@@ -74,7 +79,7 @@ class Workspace:
 
     def _built_project(self, tool: Refresher, engine: Engine, batch: Batch, models: int) -> Project:
         """Each tool builds its own starting state, once for all workloads with tables of that size."""
-        project = self._project(f"{tool.name}-{engine.name.lower()}-{models}x{batch.table_rows}", engine, models)
+        project = self.project(f"{tool.name}-{engine.name.lower()}-{models}x{batch.table_rows}", engine, models)
         tool.write_project(project)
         if not project.database.has_saved_start():
             say(f"  setting up {project.folder.name}")

@@ -25,10 +25,10 @@ class Dripstone:
     name = "dripstone"
 
     def __init__(self, binary: Path) -> None:
-        self._binary = binary
+        self.binary = binary
 
     def version(self) -> str:
-        return Command([self._binary, "--version"]).run().strip()
+        return Command([self.binary, "--version"]).run().strip()
 
     def write_project(self, project: Project, config: str = sqlx.MERGE) -> None:
         write_files(project.folder, sqlx.table_definitions(project, config))
@@ -54,4 +54,4 @@ class Dripstone:
         return count_models_named(output)
 
     def _command(self, folder: Path, *arguments: str) -> Command:
-        return Command([self._binary, *arguments, "--project", folder], folder)
+        return Command([self.binary, *arguments, "--project", folder], folder)
