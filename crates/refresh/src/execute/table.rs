@@ -215,7 +215,7 @@ pub(super) fn write(
             let (state, built) = build::write(work, subject, query, !decision.edited, &hooks.after)?;
             let targets =
                 if let Scope::Parts { .. } = scope { increment::targets_in_table(work, model)? } else { Vec::new() };
-            (Written { state, rows: work.filled, targets }, Some(built))
+            (Written { state, rows: work.filled.and(u64::try_from(work.counts.inserted).ok()), targets }, Some(built))
         }
     };
     run_hooks(work, model, &hooks.after)?;
