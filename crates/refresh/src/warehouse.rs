@@ -1,10 +1,11 @@
 //! An open target, and what can be asked of it.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+use std::time::Instant;
 
 use dripstone_engine::files::ReadOptions;
 use dripstone_engine::{Access, Engine, ErrorKind, OpenOptions, RowSink};
@@ -46,7 +47,7 @@ pub struct Warehouse<'a> {
     /// Records read in one go, where no other process can change them. Each serves once: then it may be out of date.
     pub(crate) prefetched: Mutex<HashMap<TableName, Record>>,
     /// The extensions and statements that the embedded DuckDB has been given.
-    pub(crate) set_up: Mutex<HashSet<String>>,
+    pub(crate) set_up: Mutex<HashMap<String, Instant>>,
     pub(crate) idle: Mutex<Vec<execute::Connection>>,
 }
 

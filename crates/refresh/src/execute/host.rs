@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
+use std::time::Instant;
 
 use dripstone_engine::{Access, Column, ErrorKind, Family, Session, transfer};
 use dripstone_model::{Context, Definition, Diagnostic, Dialect, Host, Source, Sql, TableName, Value, Values};
@@ -55,7 +56,7 @@ impl Work<'_> {
         for (is_extension, item) in
             extensions.iter().map(|name| (true, name)).chain(setup.iter().map(|sql| (false, sql)))
         {
-            if done.contains(item) {
+            if done.contains_key(item) {
                 continue;
             }
             let mut session = warehouse.engine.embedded()?;
@@ -75,7 +76,13 @@ impl Work<'_> {
                     .execute(item)
                     .map_err(|_| Diagnostic::new("DuckDB refused the connector's settings or credentials"))?;
             }
-            done.insert(item.clone());
+            done.insert(item.clone(), Instant::now());
+        }
+        // DuckDB hides a secret from the transactions that began before it was made.
+        let is_hidden = |item: &String| self.began.is_some_and(|began| done[item] >= began);
+        if self.planner.capabilities.embedded && setup.iter().any(is_hidden) {
+            self.must_restart = true;
+            return Err(Diagnostic::new("the connector was set up after the transaction began").into());
         }
         Ok(())
     }

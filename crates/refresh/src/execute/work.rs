@@ -21,6 +21,10 @@ pub(crate) struct Work<'a> {
     pub(super) filled: Option<u64>,
     /// Roll back, though nothing failed.
     pub(super) abandoned: bool,
+    /// When its transaction began, if it has one.
+    pub(super) began: Option<Instant>,
+    /// It failed only because its transaction is too old to see something.
+    pub(super) must_restart: bool,
     pub(super) soiled: bool,
     pub(super) planned: Vec<String>,
     /// Numbers scratch files, and scratch tables that the engine makes by itself.
@@ -47,6 +51,8 @@ impl<'a> Work<'a> {
             notes: Vec::new(),
             filled: None,
             abandoned: false,
+            began: None,
+            must_restart: false,
             soiled: false,
             planned: Vec::new(),
             serial: 0,

@@ -80,8 +80,10 @@ impl<'a> Worker<'a> {
         let tables: Vec<_> = tables.iter().filter(|_| options.access != Access::Read).map(lower).collect();
         let mut pauses = BACKOFF.into_iter();
         loop {
+            let mut must_restart = false;
             let outcome = self.bare(|work| {
                 work.check_cancelled()?;
+                work.began = Some(Instant::now());
                 work.session.begin(&tables, &options.waiting(&subject.to_string()))?;
                 let outcome = body(work).and_then(|value| work.check_cancelled().map(|()| value));
                 match outcome {
@@ -90,8 +92,12 @@ impl<'a> Worker<'a> {
                     // The first error is the one to tell, and closing the session rolls back too.
                     Err(_) => _ = work.session.rollback(),
                 }
+                must_restart = work.must_restart && outcome.is_err();
                 outcome
             });
+            if must_restart {
+                continue;
+            }
             match (outcome, pauses.next()) {
                 (Err(Failure { kind: ErrorKind::Conflict | ErrorKind::Disconnected, diagnostic, .. }), Some(pause)) => {
                     self.pause(subject, &diagnostic, Duration::from_millis(pause + fastrand::u64(..pause / 2)));
