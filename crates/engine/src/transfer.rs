@@ -12,11 +12,10 @@ use crate::{Column, DataType, Error, Family, Result, RowSink, Session, Spelling}
 const DUCKDB: Dialect = Dialect::DuckDb;
 const WIDEST_DECIMAL: usize = 38;
 
-/// A query for the embedded DuckDB that gives the rows of `query`, which are written to `file` unless `session` is
-/// DuckDB's own.
+/// A query for the embedded DuckDB that gives the rows of `query`, which are written to `file`.
 pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, file: &Path) -> Result<String> {
     if dialect == DUCKDB {
-        return Ok(query.to_owned());
+        return from_duckdb(session, query, file);
     }
     let columns = session.describe(query)?;
     let mut elements = Vec::new();
@@ -66,6 +65,18 @@ pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, fil
         (2 * spool.longest).max(2 << 20),
         positions.iter().map(|name| format!("'{name}': 'VARCHAR'")).collect::<Vec<_>>().join(", "),
     ))
+}
+
+/// The rows travel as text, since Parquet would round DuckDB's widest integers.
+fn from_duckdb(session: &mut dyn Session, query: &str, file: &Path) -> Result<String> {
+    let (columns, path) = (session.describe(query)?, DUCKDB.literal(&file.to_string_lossy()));
+    let head = "COPY (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (\n";
+    session.execute(&format!("{head}{query}\n)) TO {path} (FORMAT parquet)")).map_err(|error| error.within(head))?;
+    let typed = |(at, column): (usize, &Column)| {
+        format!("CAST(#{} AS {}) AS {}", at + 1, column.data_type.sql, DUCKDB.identifier(&column.name))
+    };
+    let values = columns.iter().enumerate().map(typed).collect::<Vec<_>>().join(", ");
+    Ok(format!("SELECT {values} FROM read_parquet({path})"))
 }
 
 /// Text, for a type whose values DuckDB cannot all hold.
