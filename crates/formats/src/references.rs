@@ -13,13 +13,15 @@ use mentions::{Mention, Mentions};
 /// The SQL with each of the project's tables under its name in the target, and those names.
 /// A model's own table is among them if it names itself: the caller knows which that is.
 pub fn link(sql: Sql, catalog: &Catalog, settings: &Settings) -> (Sql, Vec<TableName>) {
-    let linked = Linker { catalog, settings, hidden: None }.link(sql);
+    let linked = Linker { catalog, settings, dialect: settings.dialect, hidden: None }.link(sql);
     (linked.sql, linked.tables)
 }
 
 pub struct Linker<'a> {
     pub catalog: &'a Catalog,
     pub settings: &'a Settings,
+    /// That of the SQL.
+    pub dialect: Dialect,
     /// A table that does not answer to its bare name.
     pub hidden: Option<&'a TableName>,
 }
@@ -35,7 +37,7 @@ pub struct Linked {
 
 impl<'a> Linker<'a> {
     pub fn link(&self, mut sql: Sql) -> Linked {
-        let Mentions { tables: mentions, columns, reads_files } = mentions::find(&sql.text, self.settings.dialect);
+        let Mentions { tables: mentions, columns, reads_files } = mentions::find(&sql.text, self.dialect);
         let (mut tables, mut edits) = (Vec::new(), Vec::<(Range<usize>, String)>::new());
         for mention in &mentions {
             let Some(Entry { table, .. }) = self.resolve(&mention.name.exact()) else { continue };
@@ -89,7 +91,7 @@ impl<'a> Linker<'a> {
         let engine = self.settings.target.dialect();
         let mut spelling = engine.table(table);
         if mention.takes_alias && engine.fold(&mention.name.as_sql(engine).name) != engine.fold(&table.name) {
-            let alias = match self.settings.dialect {
+            let alias = match self.dialect {
                 Dialect::BigQuery => engine.identifier(&mention.name.as_sql(engine).name),
                 _ => text[mention.last.clone()].to_owned(),
             };

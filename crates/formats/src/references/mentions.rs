@@ -44,8 +44,8 @@ const ENDS_FROM: [&str; 14] = [
 /// With `ENDS_FROM`, the words after a table that are not its alias.
 const NO_ALIAS: &str = "join inner left right full cross natural anti semi asof positional on using for select \
                         tablesample pivot unpivot at with when";
-/// `WITH` before these names no query.
-const NO_QUERY: [&str; 6] = ["ordinality", "time", "offset", "ties", "rollup", "no"];
+const FILE_READERS: &str = "read_csv read_parquet parquet_scan read_json read_json_objects read_ndjson \
+                            read_ndjson_objects read_text read_blob read_xlsx read_avro glob";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Expect {
@@ -107,6 +107,15 @@ impl Text<'_> {
         Some(Mention { name: TypedName::parse(&typed)?, range: start..last.end, last, takes_alias })
     }
 
+    /// Tells a common table expression from all else that follows `WITH`, such as `TIME ZONE`.
+    fn names_query(&self, at: usize) -> bool {
+        match self.keyword(at).as_str() {
+            "recursive" => true,
+            "ordinality" | "offset" => false,
+            _ => self.keyword(at + 1) == "as" || self.token(at + 1) == Some(&Token::LParen),
+        }
+    }
+
     fn is_alias(&self, at: usize) -> bool {
         let word = self.keyword(at);
         matches!(self.token(at), Some(Token::Word(_)))
@@ -145,7 +154,7 @@ pub fn find(text: &str, dialect: Dialect) -> Mentions {
                         Expect::QueryName if scope.recursive => scope.queries.push(name),
                         Expect::QueryName => scope.defining = Some(name),
                         Expect::Source if is_call => {
-                            found.reads_files |= name.starts_with("read_") || name == "glob" || name == "parquet_scan";
+                            found.reads_files |= FILE_READERS.split(' ').any(|it| it == name.trim_end_matches("_auto"));
                         }
                         // DuckDB's `alias: table`.
                         Expect::Source if text.token(last + 1) == Some(&Token::Colon) => {
@@ -183,14 +192,14 @@ impl Scope {
             _ if before(1) == "as" && !["with", "from", "select"].contains(&word.as_str()) => return false,
             "from" if self.in_function || before(1) == "distinct" && ["is", "not"].contains(&&*before(2)) => {}
             "from" | "join" => (self.in_from, self.expect) = (true, Expect::Source),
-            "with" if !NO_QUERY.contains(&text.keyword(at + 1).as_str()) => {
+            "with" if text.names_query(at + 1) => {
                 (self.in_with, self.in_from, self.recursive, self.expect) = (true, false, false, Expect::QueryName);
             }
             "recursive" if expect == Expect::QueryName => (self.recursive, self.expect) = (true, expect),
             "lateral" | "only" | "if" | "not" | "exists" => self.expect = expect,
             "select" | "values" => self.in_from = false,
             "update" if !["do", "for", "then", "on"].contains(&&*before(1)) => self.expect = Expect::Source,
-            "using" if !opens && !self.in_with => self.expect = Expect::Source,
+            "using" if !opens && !self.in_with && text.keyword(at + 1) != "sample" => self.expect = Expect::Source,
             "pivot" | "unpivot" if !self.in_from || expect == Expect::Source => {
                 (self.in_from, self.expect) = (false, Expect::Object);
             }

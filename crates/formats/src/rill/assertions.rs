@@ -24,7 +24,7 @@ pub fn read(parent: &Model, reader: &Reader, fields: &mut Fields) -> Option<Mode
     let query = match condition {
         Some(condition) => {
             let own = TableName { database: None, ..parent.declared.clone() };
-            let head = format!("SELECT * FROM {} WHERE NOT (\n", settings.dialect.table(&own));
+            let head = format!("SELECT * FROM {} WHERE NOT (\n", reader.scope.dialect().table(&own));
             let source = yaml::value_as_sql(condition, "assert", &fields.locate("assert")).wrapped(&head, "\n)");
             Query::new(reader.parse(source, fields)?.lenient(), reader.target.clone(), reader.scope)
         }

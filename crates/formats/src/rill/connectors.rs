@@ -82,6 +82,12 @@ impl Connectors {
         if let Some((keys, at)) = self.defined.get(name) {
             self.fill(&mut connector, keys.as_ref().map_err(Clone::clone)?, at)?;
         }
+        // Rill also takes AWS keys from variables of their own names.
+        for key in ["aws_access_key_id", "aws_secret_access_key"].into_iter().filter(|_| connector.driver == "s3") {
+            if let Some(value) = self.variables.get(key) {
+                connector.properties.entry(key.to_owned()).or_insert(value.to_owned());
+            }
+        }
         let prefix = format!("connector.{name}.");
         for (variable, value) in self.variables.iter() {
             if let Some(property) = variable.to_lowercase().strip_prefix(&prefix) {

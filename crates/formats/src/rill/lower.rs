@@ -40,8 +40,7 @@ pub fn models(resource: Resource, names: [TableName; 2], scope: &Arc<Scope>, rem
     };
     let mut tests = Vec::new();
     if errors.is_empty() {
-        let around =
-            Surroundings { variables: Arc::clone(&scope.config.variables), name, dialect: scope.settings.dialect };
+        let around = Surroundings { variables: Arc::clone(&scope.config.variables), name, dialect: scope.dialect() };
         let reader = Reader { scope, around, target: scope.input(None, &Keys::new(), &origin) };
         let file = sql.as_ref().and_then(|sql| sql.origin.clone());
         Fields::read(Value::Object(keys), &origin, &mut errors, |fields| {
@@ -198,7 +197,7 @@ fn hide_own_name(model: &Model, query: &mut Query, fields: &mut Fields) {
     }
     let own_name = TableName::bare(&model.declared.name);
     let is_found_by_engine = model.table.name == own_name.name
-        && model.table.schema.as_deref() == scope.settings.target.dialect().default_schema()
+        && model.table.schema.as_deref() == scope.dialect().default_schema()
         && scope.linker(Some(&model.table)).resolve(&own_name).is_none();
     if is_found_by_engine && model.incremental().is_none() {
         let error = Diagnostic::new(format!("`{own_name}` would replace the table that it reads"));

@@ -35,8 +35,13 @@ pub enum Input {
 }
 
 impl Scope {
+    /// Values and names are quoted for the engine that reads them, whatever the project's other formats are written in.
+    pub fn dialect(&self) -> Dialect {
+        self.settings.target.dialect()
+    }
+
     pub fn linker<'a>(&'a self, hidden: Option<&'a TableName>) -> Linker<'a> {
-        Linker { catalog: &self.catalog, settings: &self.settings, hidden }
+        Linker { catalog: &self.catalog, settings: &self.settings, dialect: self.dialect(), hidden }
     }
 
     /// `own` holds the connector's properties that the model gives itself.
@@ -118,7 +123,7 @@ impl Query {
     /// Whether the target could not read these rows by itself, so that they cannot be a view's.
     pub fn is_foreign(&self) -> bool {
         let Input::Target { named, .. } = self.input else { return true };
-        let is_duckdb = self.scope.settings.target.dialect() == Dialect::DuckDb;
+        let is_duckdb = self.scope.dialect() == Dialect::DuckDb;
         self.branches().iter().any(|linked| match is_duckdb {
             true => linked.reads_files && !storage::urls(&linked.sql.text).is_empty(),
             false => needs_duckdb(linked, named),
@@ -130,7 +135,7 @@ impl Query {
     }
 
     pub fn resolve(&self, context: &Context) -> Result<(Sql, Source), Diagnostic> {
-        let Scope { settings, config, .. } = &*self.scope;
+        let (connectors, engine) = (&self.scope.config.connectors, self.scope.dialect());
         let text = |dialect| match &self.body {
             Body::Sql(template) => template.sql(context, dialect),
             Body::Files { path, format, options } => {
@@ -140,14 +145,14 @@ impl Query {
         };
         let in_duckdb = |sql: Sql, connector: &Connector, reads_files: bool| {
             let urls = if reads_files { storage::urls(&sql.text) } else { Vec::new() };
-            Ok((sql, storage::duckdb(&urls, connector, &config.connectors)?))
+            Ok((sql, storage::duckdb(&urls, connector, connectors)?))
         };
         match &self.input {
             Input::Unavailable(error) => Err(error.clone()),
             Input::Database(database) => Ok((text(database.dialect())?, Source::Other(database.clone()))),
             Input::Files(connector) => in_duckdb(text(Dialect::DuckDb)?, connector, true),
             Input::Target { connector, named } => {
-                let (linked, engine) = (self.link(text(settings.dialect)?), settings.target.dialect());
+                let linked = self.link(text(engine)?);
                 let has_setup = connector.property("init_sql").or(connector.property("attach")).is_some();
                 if needs_duckdb(&linked, *named) || engine == Dialect::DuckDb && (linked.reads_files || has_setup) {
                     in_duckdb(linked.sql, connector, linked.reads_files)
@@ -186,7 +191,7 @@ pub struct ModelDefinition {
 impl Definition for ModelDefinition {
     fn render(&self, context: &Context) -> Result<Script, Diagnostic> {
         let (scope, (query, source)) = (&self.query.scope, self.query.resolve(context)?);
-        let hook = |hook: &Template| Ok(scope.linker(None).link(hook.sql(context, scope.settings.dialect)?).sql);
+        let hook = |hook: &Template| Ok(scope.linker(None).link(hook.sql(context, scope.dialect())?).sql);
         Ok(Script {
             before: self.before.iter().map(hook).collect::<Result<_, Diagnostic>>()?,
             after: self.after.iter().map(hook).collect::<Result<_, Diagnostic>>()?,

@@ -59,8 +59,8 @@ pub fn find(config: &mut Config, warnings: &mut Vec<Diagnostic>) -> Vec<Resource
     };
     let mut by_stem = BTreeMap::<String, Files>::new();
     for path in paths {
-        let extension = source::extension(&path);
-        if ["sql", "yaml", "yml"].contains(&extension) && !FOREIGN.contains(&top(&path)) && !config.ignores(&path) {
+        let extension = source::extension(&path).to_ascii_lowercase();
+        if ["sql", "yaml", "yml"].contains(&&*extension) && !FOREIGN.contains(&top(&path)) && !config.ignores(&path) {
             let files = by_stem.entry(path[..path.len() - extension.len()].to_owned()).or_default();
             if extension == "sql" { files.sql = Some(path) } else { files.yaml.push(path) }
         }

@@ -128,3 +128,28 @@ fn option(value: &Value) -> String {
         other => other.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::rill::variables::Variables;
+
+    #[test]
+    fn credentials_go_only_to_their_own_bucket_or_host() {
+        let values = [("connector.s3.aws_access_key_id", "it's"), ("connector.https.headers.token", "t")];
+        let values = values.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let connectors = Connectors::new(None, &Arc::new(Variables::new("prod".to_owned(), values.into())));
+        let setup = |connector: &str| {
+            let urls = urls("FROM read_csv(['s3://one/a.csv', 'https://example.invalid/b.csv'])");
+            match duckdb(&urls, &connectors.get(connector).unwrap(), &connectors).unwrap() {
+                Source::DuckDb { extensions, setup } if extensions == ["httpfs"] => setup.join("\n"),
+                other => panic!("{other:?}"),
+            }
+        };
+        assert!(setup("duckdb").ends_with("(TYPE s3, SCOPE 's3://one/', KEY_ID 'it''s')"));
+        assert!(!setup("duckdb").contains("token"));
+        assert!(setup("https").contains("SCOPE 'https://example.invalid/', EXTRA_HTTP_HEADERS MAP {'token': 't'}"));
+    }
+}
