@@ -12,6 +12,7 @@ mod rill;
 mod settings;
 mod source;
 mod sqlx;
+mod write_options;
 
 pub use project::Project;
 pub use settings::{Overrides, Settings, parse_duration};

@@ -150,7 +150,7 @@ fn link(model: &mut Model, parts: Parts, fields: &mut Fields, warnings: &mut Vec
     let Parts { mut query, connector, state, partitions, before, after } = parts;
     hide_own_name(model, &mut query, fields);
     let listing = partitions.iter().filter_map(|partitions| match &partitions.resolver {
-        Resolver::Sql(query) => Some(query),
+        Resolver::Sql(query) => Some(&**query),
         Resolver::Glob(_) => None,
     });
     let queries: Vec<_> = [&query].into_iter().chain(&state).chain(listing).collect();

@@ -4,6 +4,7 @@ use dripstone_model::{ChangeMode, Diagnostic, Format, Kind, OnAssertionFailure, 
 use serde_json::Value;
 
 use crate::fields::Fields;
+use crate::write_options::write_options;
 
 /// ClickHouse's layout options, which change no row here.
 const LAYOUT_KEYS: [&str; 15] = [
@@ -35,24 +36,8 @@ pub struct Output {
 impl Output {
     /// Reads the keys under `output`.
     pub fn read(fields: &mut Fields) -> Self {
-        let options = WriteOptions {
-            incremental_strategy: fields.text("incremental_strategy"),
-            unique_key: fields.texts("unique_key").unwrap_or_default(),
-            insertion_mode: fields.text("insertion_mode"),
-            recency_field: fields.text("recency_field"),
-            merge_update_columns: fields.texts("merge_update_columns"),
-            merge_exclude_columns: fields.texts("merge_exclude_columns"),
-            deletion_column: fields.text("deletion_column"),
-            allow_empty: fields.flag("allow_empty").unwrap_or(false),
-            increment_key: fields.text("increment_key"),
-            increment_grain: fields.text("increment_grain"),
-            increment_offset: fields.number("increment_offset", 0, 1_000_000),
-            partition_by: fields.texts("partition_by").unwrap_or_default(),
-            protected: fields.flag("protected").unwrap_or(false),
-            ..WriteOptions::default()
-        };
         fields.skip(&LAYOUT_KEYS);
-        let mut output = Self { options, ..Self::default() };
+        let mut output = Self { options: write_options(fields), ..Self::default() };
         output.read_either(fields);
         output
     }

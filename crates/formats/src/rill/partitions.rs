@@ -10,8 +10,8 @@ use super::query::Query;
 use super::template::instant;
 
 pub enum Resolver {
-    Sql(Query),
-    Glob(Glob),
+    Sql(Box<Query>),
+    Glob(Box<Glob>),
 }
 
 pub struct Partitions {

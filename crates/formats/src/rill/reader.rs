@@ -114,11 +114,11 @@ impl Reader<'_> {
             if let Input::Files(_) = input { (&self.target, input) } else { (input, &self.target) };
         let resolver = fields.nested(key, |fields| {
             let Some(glob) = fields.value("glob") else {
-                return self.side_query(key, for_sql, fields).map(Resolver::Sql);
+                return self.side_query(key, for_sql, fields).map(Box::new).map(Resolver::Sql);
             };
             let usual = self.input(fields).unwrap_or_else(|| for_glob.clone());
             let glob = if glob.is_string() { serde_json::json!({ "path": glob }) } else { glob };
-            fields.within("glob", glob, |fields| self.glob(usual, fields)).map(Resolver::Glob)
+            fields.within("glob", glob, |fields| self.glob(usual, fields)).map(Box::new).map(Resolver::Glob)
         });
         Some(Partitions { resolver: resolver??, watermark, at: fields.locate(key) })
     }
