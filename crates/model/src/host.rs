@@ -24,6 +24,16 @@ pub enum Value {
 /// A row, by column name.
 pub type Values = BTreeMap<String, Value>;
 
+/// What a project says about how its files are written.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Notation {
+    pub delimiter: Option<String>,
+    pub encoding: Option<String>,
+    pub date_format: Option<String>,
+    pub decimal_separator: Option<String>,
+    pub thousands_separator: Option<String>,
+}
+
 /// Everything on the target happens inside the model's transaction. After an error the model fails, whatever its
 /// code does next.
 pub trait Host {
@@ -40,6 +50,9 @@ pub trait Host {
 
     /// A query for the target that gives the rows of a Parquet file. The file must last until the model has finished.
     fn import(&mut self, file: &Path) -> Result<String, Diagnostic>;
+
+    /// A query for DuckDB that gives the rows of CSV or JSON files with one ending, in types that lose nothing.
+    fn read_files(&mut self, paths: &[String], notation: &Notation) -> Result<String, Diagnostic>;
 
     /// A folder that is deleted when the model has finished.
     fn folder(&mut self) -> Result<&Path, Diagnostic>;

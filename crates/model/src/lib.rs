@@ -21,7 +21,7 @@ pub use context::{Bounds, Context, Definition, Script, Source};
 pub use diagnostic::{Diagnostic, Location, SourceFile, nearest};
 pub use dialect::Dialect;
 pub use graph::Graph;
-pub use host::{Host, Part, Partitioner, Program, Value, Values};
+pub use host::{Host, Notation, Part, Partitioner, Program, Value, Values};
 pub use layout::{Index, Layout, Partition, Partitioning};
 pub use model::{ColumnDoc, Docs, Format, Kind, Model, OnAssertionFailure, UnitTest};
 pub use name::{TableName, TypedName};

@@ -43,6 +43,8 @@ enum Format {
 #[derive(Debug, Clone)]
 pub struct Files {
     source: String,
+    /// Stands in for `source`, whose ending they share.
+    listed: Vec<String>,
     base: PathBuf,
     format: Format,
     compression: &'static str,
@@ -139,12 +141,18 @@ impl Files {
         }
         Some(Files {
             source: source.into(),
+            listed: Vec::new(),
             base: base.into(),
             format,
             compression,
             options,
             last_read: Arc::default(),
         })
+    }
+
+    /// Exactly these files, read as the first one's ending says.
+    pub fn listed(paths: &[String], base: &Path, options: ReadOptions) -> Option<Files> {
+        Some(Files { listed: paths.to_vec(), ..Self::recognize(paths.first()?, base, options)? })
     }
 
     /// For an existing destination, CSV and JSON values come as text, with plain numbers and year-first dates.
@@ -253,6 +261,9 @@ impl Files {
     fn list(&self, look: &mut Look) -> Result<Vec<File>> {
         let encoding = look::encoding(self.options.encoding.as_deref())?;
         let file = |path: PathBuf, shown: String| File { path, shown, compression: self.compression, encoding };
+        if !self.listed.is_empty() {
+            return Ok(self.listed.iter().map(|path| file(self.base.join(path), path.clone())).collect());
+        }
         let exact = self.base.join(&self.source);
         if exact.is_file() {
             return Ok(vec![file(exact, self.source.clone())]);

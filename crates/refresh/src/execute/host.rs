@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::Instant;
 
+use dripstone_engine::files::{Files, ReadOptions};
 use dripstone_engine::{Access, Column, ErrorKind, Family, Session, transfer};
-use dripstone_model::{Context, Definition, Diagnostic, Dialect, Host, Source, Sql, TableName, Value, Values};
+use dripstone_model::{
+    Context, Definition, Diagnostic, Dialect, Host, Notation, Source, Sql, TableName, Value, Values,
+};
 use jiff::Timestamp;
 
 use super::operation::run_statement;
@@ -237,6 +240,22 @@ impl Host for WorkHost<'_, '_> {
     fn import(&mut self, file: &Path) -> Result<String, Diagnostic> {
         let file = Dialect::DuckDb.literal(&file.to_string_lossy());
         self.serve(|work| work.import(&format!("SELECT * FROM read_parquet({file}, hive_partitioning = false)")))
+    }
+
+    fn read_files(&mut self, paths: &[String], notation: &Notation) -> Result<String, Diagnostic> {
+        let Notation { delimiter, encoding, date_format, decimal_separator, thousands_separator } = notation.clone();
+        let reading = ReadOptions {
+            delimiter,
+            encoding,
+            date_format,
+            decimal_separator,
+            thousands_separator,
+            ..Default::default()
+        };
+        let (options, cancellation) = (&self.work.warehouse.options, &self.work.cancellation);
+        let files =
+            Files::listed(paths, &options.folder, reading).ok_or_else(|| Diagnostic::new("there is no file"))?;
+        files.query(None, &[], options.time_zone.iana_name().unwrap_or("UTC"), &|| cancellation.is_cancelled())
     }
 
     fn folder(&mut self) -> Result<&Path, Diagnostic> {
