@@ -93,8 +93,8 @@ class _Run:
     def _input(self, table: Table) -> Any:
         if self.job.input_format == "ibis":
             return self.backend.named(**table)
-        name = ".".join(self.warehouse.quote(part) for part in table.values() if part)
-        return frames.from_arrow(self.warehouse.fetch(f"SELECT * FROM {name}"), self.job.input_format)
+        rows = self.warehouse.fetch(f"SELECT * FROM {self.warehouse.name(table)}")
+        return frames.from_arrow(rows, self.job.input_format)
 
     def _query(self, result: Any) -> str | None:
         job = self.job
@@ -104,7 +104,7 @@ class _Run:
         if is_ibis:
             query = self.backend.query(result)
         elif result is not None and (rows := frames.to_arrow(result)).num_columns:
-            query = self.warehouse.store(rows)
+            query = self.warehouse.store(rows, self.warehouse.name(job.table) if job.is_incremental else None)
         elif job.is_incremental:
             return None
         else:

@@ -36,6 +36,9 @@ class Warehouse:
         mark = "`" if self.dialect == "bigquery" else '"'
         return mark + name.replace(mark, mark * 2) + mark
 
+    def name(self, table: dict[str, Any]) -> str:
+        return ".".join(self.quote(part) for part in table.values() if part)
+
     def folder(self) -> str:
         return str(self.ask("folder"))
 
@@ -68,8 +71,8 @@ class Warehouse:
             table = table.set_column(position, name, _restored(name, table.column(position), kind.lower()))
         return table
 
-    def store(self, table: pa.Table) -> str:
-        """A query for the target that gives these rows."""
+    def store(self, table: pa.Table, destination: str | None = None) -> str:
+        """A query for the target that gives these rows. A column without values takes its type from `destination`."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -90,13 +93,19 @@ class Warehouse:
             store_schema=False,
         )
         query = str(self.ask("import", str(file)))
-        durations = {name for name, column in zip(names, columns, strict=True) if pa.types.is_duration(column.type)}
-        if not durations:
-            return query
+        values = {}
         # Parquet knows a duration only as a number.
         interval = "to_microseconds({})" if self.dialect == "duckdb" else "{} * INTERVAL '1 microsecond'"
-        values = [interval.format(self.quote(name)) if name in durations else self.quote(name) for name in names]
-        outputs = ", ".join(f"{value} AS {self.quote(name)}" for value, name in zip(values, names, strict=True))
+        for name, column in zip(names, columns, strict=True):
+            if pa.types.is_duration(column.type):
+                values[name] = interval.format(self.quote(name))
+        # pandas calls such a column's type float, whatever it would have held.
+        blank = [name for name in names if table.column(name).null_count == table.num_rows]
+        stored = self.columns(f"SELECT * FROM {destination}") if blank and destination else {}
+        values |= {name: f"CAST(NULL AS {stored[name]})" for name in blank if name in stored}
+        if not values:
+            return query
+        outputs = ", ".join(f"{values.get(name, self.quote(name))} AS {self.quote(name)}" for name in names)
         return f"SELECT {outputs} FROM ({query}) AS stored"
 
     def _new_file(self) -> Path:

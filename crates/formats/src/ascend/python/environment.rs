@@ -49,7 +49,9 @@ impl Environment {
             true => vec![PINNED[0].to_owned()],
             false => pins.map(str::to_owned).collect(),
         };
-        packages.extend(ALWAYS.iter().chain(mentioned).map(|&name| name.to_owned()));
+        // Ibis's own DuckDB backend calls methods that DuckDB 2 has dropped.
+        let requirement = |name: &str| if name == "duckdb" { "duckdb<2".to_owned() } else { name.to_owned() };
+        packages.extend(ALWAYS.iter().chain(mentioned).copied().filter(|name| !is_chosen(name)).map(requirement));
         packages.extend(pip_packages.iter().cloned());
         Self::Own { project: project.to_owned(), packages }
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use dripstone_model::{Diagnostic, Dialect};
+use dripstone_model::{Diagnostic, Dialect, Host, Notation};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -14,6 +14,7 @@ use crate::source;
 
 /// The hidden column that holds each row's file.
 pub const SOURCE_COLUMN: &str = "_ascend_source";
+const NO_HEADER: &str = "header = false";
 const SQL: Dialect = Dialect::DuckDb;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,20 +39,21 @@ pub struct Files {
     include: Vec<Filter>,
     exclude: Vec<Filter>,
     parser: Option<Parser>,
-    /// Arguments of `read_csv`.
-    csv: Vec<String>,
+    notation: Notation,
+    /// Arguments of DuckDB's `read_csv`, for CSV of a kind that Dripstone's own reader does not know.
+    unusual: Vec<String>,
 }
 
 impl Files {
     pub fn read(fields: &mut Fields) -> Option<Self> {
         let (include, exclude) = (filters(fields, "include"), filters(fields, "exclude"));
-        let (mut parser, mut csv) = (None, Vec::new());
+        let (mut parser, mut notation, mut unusual) = (None, Notation::default(), Vec::new());
         if let Some((name, given)) = fields.typed("parser", "the name of a format", |it| named_items(it)?.pop()) {
             parser = one_of(&name, &PARSERS).map_err(|error| fields.report("parser", error)).ok().flatten();
-            csv = fields.within(&name, given, |it| if name == "csv" { csv_arguments(it) } else { Vec::new() });
+            (notation, unusual) = fields.within(&name, given, parser_options);
         }
         let path = required(fields, "path")?;
-        Some(Self { project: PathBuf::new(), root: String::new(), path, include, exclude, parser, csv })
+        Some(Self { project: PathBuf::new(), root: String::new(), path, include, exclude, parser, notation, unusual })
     }
 
     pub fn under(self, project: PathBuf, root: String) -> Self {
@@ -66,39 +68,65 @@ impl Files {
             };
             filters.iter().map(spell).collect()
         };
-        json!([self.root, self.path, spell(&self.include), spell(&self.exclude), self.csv])
+        json!([self.root, self.path, spell(&self.include), spell(&self.exclude), self.notation, self.unusual])
     }
 
-    /// What follows `FROM`, for the files that are there now.
-    pub fn relation(&self) -> Result<String, Diagnostic> {
-        let root = self.project.join(&self.root);
-        let files = self.list(&root);
-        let mut parsers = files.iter().map(|file| self.parser.map_or_else(|| parser_for(file), Ok));
-        let parser = parsers.next().ok_or_else(|| {
-            let place = Path::new(&self.root).join(self.path.trim_start_matches('/'));
-            Diagnostic::new(format!("no file matches `{}`", place.display()))
-                .hint("`path` starts at the connection's `root`; `include` narrows it")
-        })??;
-        for other in parsers {
-            if other? != parser {
-                return Err(Diagnostic::new("the files are of several formats").hint("choose some with `include`"));
-            }
+    /// What follows `FROM`, for the files that are there now. With `names_files` it has [`SOURCE_COLUMN`].
+    pub fn relation(&self, names_files: bool, host: &mut dyn Host) -> Result<String, Diagnostic> {
+        let in_project = |file: String| Path::new(&self.root).join(file).to_string_lossy().into_owned();
+        let files: Vec<_> = self.list(&self.project.join(&self.root)).into_iter().map(in_project).collect();
+        if files.is_empty() {
+            let place = in_project(self.path.trim_start_matches('/').to_owned());
+            return Err(Diagnostic::new(format!("no file matches `{place}`"))
+                .hint("`path` starts at the connection's `root`; `include` narrows it"));
+        }
+        let mut selects = Vec::new();
+        for files in files.chunk_by(|a, b| !names_files && ending(a) == ending(b)) {
+            let source =
+                if names_files { format!(", {} AS {SOURCE_COLUMN}", SQL.literal(&files[0])) } else { String::new() };
+            selects.push(format!("SELECT *{source} FROM {}", self.reading(files, host)?));
+        }
+        Ok(format!("({}) AS files", union(&selects)))
+    }
+
+    fn reading(&self, files: &[String], host: &mut dyn Host) -> Result<String, Diagnostic> {
+        let named = parser_for(&files[0]);
+        let parser = self.parser.map_or(named.clone(), Ok)?;
+        if parser != Parser::Parquet && named == Ok(parser) && self.unusual.is_empty() {
+            let query =
+                host.read_files(files, &self.notation).map_err(|error| match error.to_string().contains(" --") {
+                    true => error.hint("a read gives such a flag under `parser`, as in `csv: {date_format: …}`"),
+                    false => error,
+                });
+            return Ok(format!("({})", query?));
         }
         // DuckDB takes every path for a glob.
         let plain = |c: char| if "*?[".contains(c) { format!("[{c}]") } else { c.to_string() };
         let literal =
-            |file: &String| SQL.literal(&root.join(file).to_string_lossy().chars().map(plain).collect::<String>());
-        let paths = files.iter().map(literal).collect::<Vec<_>>().join(", ");
-        // Types guessed from a sample would round the values that come after it.
-        let (function, own) = match parser {
-            Parser::Csv if self.csv.is_empty() => ("read_csv", ", sample_size = -1, header = true".to_owned()),
-            Parser::Csv => ("read_csv", format!(", sample_size = -1, {}", self.csv.join(", "))),
-            Parser::Json => ("read_json", ", sample_size = -1".to_owned()),
-            Parser::Parquet => ("read_parquet", String::new()),
+            |file| SQL.literal(&self.project.join(file).to_string_lossy().chars().map(plain).collect::<String>());
+        let mut arguments = vec![format!("[{}]", files.iter().map(literal).collect::<Vec<_>>().join(", "))];
+        arguments.extend(["union_by_name = true", "hive_partitioning = false"].map(str::to_owned));
+        let function = match parser {
+            Parser::Csv => {
+                // DuckDB's guesses round long numbers, and swap days and months.
+                arguments.push("all_varchar = true".to_owned());
+                arguments.extend(self.unusual.iter().cloned());
+                let Notation { delimiter, encoding, .. } = &self.notation;
+                let given = [("delim", delimiter), ("encoding", encoding)].into_iter();
+                arguments
+                    .extend(given.filter_map(|(name, it)| Some(format!("{name} = {}", SQL.literal(it.as_ref()?)))));
+                if !self.unusual.iter().any(|argument| argument == NO_HEADER) {
+                    arguments.push("header = true".to_owned());
+                }
+                "read_csv"
+            }
+            Parser::Json => {
+                arguments.push("sample_size = -1".to_owned());
+                "read_json"
+            }
+            Parser::Parquet => "read_parquet",
         };
-        Ok(format!(
-            "{function}([{paths}], union_by_name = true, hive_partitioning = false, filename = '{SOURCE_COLUMN}'{own})"
-        ))
+        Ok(format!("{function}({})", arguments.join(", ")))
     }
 
     /// `path` names a file, a folder, or else the start of the names wanted.
@@ -127,8 +155,7 @@ impl Files {
 }
 
 fn parser_for(file: &str) -> Result<Parser, Diagnostic> {
-    let lower = file.to_lowercase();
-    match source::extension(lower.trim_end_matches(".gz").trim_end_matches(".zst")) {
+    match ending(file).0.as_str() {
         "csv" | "tsv" => Ok(Parser::Csv),
         "json" | "jsonl" | "ndjson" => Ok(Parser::Json),
         "parquet" => Ok(Parser::Parquet),
@@ -147,16 +174,33 @@ fn filters(fields: &mut Fields, key: &'static str) -> Vec<Filter> {
     fields.list(key, read).into_iter().flatten().collect()
 }
 
-fn csv_arguments(fields: &mut Fields) -> Vec<String> {
-    let header = format!("header = {}", fields.flag("has_header").unwrap_or(true));
-    let texts = [
-        ("delimiter", "delim"),
-        ("quote", "quote"),
-        ("escape", "escape"),
-        ("encoding", "encoding"),
-        ("date_format", "dateformat"),
-        ("timestamp_format", "timestampformat"),
-    ];
-    let argument = |(key, name)| Some(format!("{name} = {}", SQL.literal(&fields.text(key)?)));
-    texts.into_iter().filter_map(argument).chain([header]).collect()
+fn parser_options(fields: &mut Fields) -> (Notation, Vec<String>) {
+    let notation = Notation {
+        delimiter: fields.text("delimiter"),
+        encoding: fields.text("encoding"),
+        date_format: fields.text("date_format"),
+        decimal_separator: fields.text("decimal_separator"),
+        thousands_separator: fields.text("thousands_separator"),
+    };
+    let no_header = (fields.flag("has_header") == Some(false)).then(|| NO_HEADER.to_owned());
+    let argument = |key| Some(format!("{key} = {}", SQL.literal(&fields.text(key).filter(|it| it != "\"")?)));
+    (notation, ["quote", "escape"].into_iter().filter_map(argument).chain(no_header).collect())
+}
+
+/// Balanced, since an engine allows only so much depth.
+fn union(selects: &[String]) -> String {
+    match selects {
+        [only] => only.clone(),
+        _ => {
+            let (first, second) = selects.split_at(selects.len() / 2);
+            format!("({}) UNION ALL BY NAME ({})", union(first), union(second))
+        }
+    }
+}
+
+/// The ending that says a file's format, and any that says its compression.
+fn ending(file: &str) -> (String, String) {
+    let lower = file.to_lowercase();
+    let plain = lower.trim_end_matches(".gz").trim_end_matches(".zst");
+    (source::extension(plain).to_owned(), lower[plain.len()..].to_owned())
 }

@@ -92,14 +92,17 @@ impl Read {
     }
 
     fn query(&self, context: &Context, host: &mut dyn Host) -> Result<String, Diagnostic> {
-        let (relation, all) = match &self.origin {
-            Origin::Files(files) => (files.relation()?, format!("* EXCLUDE ({SOURCE_COLUMN})")),
-            Origin::Relation(relation) => (relation.clone(), "*".to_owned()),
+        let relation = match &self.origin {
+            Origin::Files(files) => files.relation(self.columns.iter().any(|it| it.name == SOURCE_COLUMN), host)?,
+            Origin::Relation(relation) => relation.clone(),
         };
+        let all = format!("SELECT * FROM {relation}");
         if self.columns.is_empty() && self.case == Case::default() && self.cursor.is_none() {
-            return Ok(format!("SELECT {all} FROM {relation}"));
+            return Ok(all);
         }
-        let outputs = self.outputs(&self.names(&format!("SELECT {all} FROM {relation}"), host)?, context)?;
+        let mut names = self.names(&all, host)?;
+        names.retain(|name| name != SOURCE_COLUMN);
+        let outputs = self.outputs(&names, context)?;
         let named = |output: &Output| format!("{} AS {}", output.expression, self.dialect().identifier(&output.name));
         let list = outputs.iter().map(named).collect::<Vec<_>>().join(", ");
         Ok(format!("SELECT {list} FROM {relation}{}", self.filter(&outputs, context, host)?.unwrap_or_default()))
