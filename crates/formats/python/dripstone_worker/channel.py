@@ -52,6 +52,7 @@ class Channel:
     def _start_watchdog(self) -> None:
         """Ends the worker and all it started when Dripstone hangs up. A thread would starve while C code runs."""
         os.setpgid(0, 0)
+        worker = os.getpid()
         if os.fork() != 0:
             return
         try:
@@ -59,6 +60,7 @@ class Channel:
                 os.close(descriptor)
             hang_up = select.poll()
             hang_up.register(self._incoming, select.POLLHUP)
-            hang_up.poll()
+            while not hang_up.poll(1000) and os.getppid() == worker:
+                pass
         finally:
             os.killpg(0, signal.SIGKILL)

@@ -18,6 +18,8 @@ DECORATORS = {"pyspark", "read", "singular_test", "snowpark", "task", "transform
 def describe(path: str, text: str, may_import: bool) -> list[dict[str, Any]] | None:
     """None if the file has to be imported and may not be."""
     tree = parse(path, text)
+    if not any(map(_could_declare, tree.body)):
+        return []
     outline = _outline(tree)
     if outline is None and not may_import:
         return None
@@ -54,6 +56,12 @@ def _as_text(value: object) -> str:
 
 def _is_decorated(node: ast.AST) -> bool:
     return isinstance(node, ast.FunctionDef) and bool(node.decorator_list)
+
+
+def _could_declare(node: ast.stmt) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return bool(node.decorator_list)
+    return any(isinstance(part, ast.Call) or getattr(part, "decorator_list", None) for part in ast.walk(node))
 
 
 def _names(*nodes: ast.AST) -> set[str]:

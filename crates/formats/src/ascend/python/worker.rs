@@ -153,7 +153,8 @@ impl Worker {
                     if let Ok(Some(status)) = self.child.try_wait() {
                         return Err(Diagnostic::new(format!("Python ended unexpectedly ({status})")));
                     }
-                    thread::yield_now();
+                    // With its pipes closed but its status not yet known, nothing else here waits.
+                    thread::sleep(Duration::from_millis(1));
                 }
             }
         }
