@@ -41,7 +41,7 @@ pub fn lower(
             let files = driver(fields, "local_file", Files::read);
             connection.root(parameters, secrets).map(|root| {
                 let source = Source::DuckDb { extensions: Vec::new(), setup: Vec::new() };
-                files.map(|files| (Origin::Files(files.under(settings.folder.clone(), root)), source))
+                files.map(|files| (Origin::Files(Box::new(files.under(settings.folder.clone(), root))), source))
             })
         }
         "postgres" => match driver(fields, "postgres", |postgres| relation(postgres, &connection)) {

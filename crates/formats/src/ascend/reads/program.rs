@@ -9,7 +9,7 @@ use crate::fields::Fields;
 const INGESTED_COLUMN: &str = "_ascend_ingested_at";
 
 pub enum Origin {
-    Files(Files),
+    Files(Box<Files>),
     /// What follows `FROM` in PostgreSQL.
     Relation(String),
 }
