@@ -64,6 +64,9 @@ pub struct Window {
     /// SQL over the result's columns, without a table before them, that gives a date or a timestamp.
     pub expression: Option<String>,
     pub periods: Periods,
+    /// The IANA name of the zone whose wall-clock times the key holds, if that is not the project's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// How far back to go changes no row that a rebuild would give, so it is not part of the definition.
     #[serde(skip)]
     pub offset: u32,
@@ -246,6 +249,7 @@ impl WriteOptions {
                     .increment_key
                     .ok_or_else(|| needs(window_option.unwrap_or("incremental_strategy"), "increment_key"))?,
                 expression: None,
+                zone: None,
                 periods: parse(format, "increment_grain", &self.increment_grain)?.unwrap_or(Grain::Day).into(),
                 offset: self.increment_offset.unwrap_or(0),
             }),

@@ -16,7 +16,7 @@ pub(crate) struct WindowKey {
     family: Family,
     periods: Periods,
     offset: u32,
-    /// The project's. A key without a zone holds this zone's wall-clock times, and is reckoned with as UTC.
+    /// A key without a zone holds this zone's wall-clock times, and is reckoned with as UTC.
     zone: TimeZone,
 }
 
@@ -41,7 +41,8 @@ impl WindowKey {
         }
         let finer_than_key = family == Family::Date && unit(window.periods.grain).is_some();
         let periods = if finer_than_key { Grain::Day.into() } else { window.periods };
-        Ok(Self { sql, family, periods, offset: window.offset, zone: zone.clone() })
+        let zone = window.zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(|| zone.clone());
+        Ok(Self { sql, family, periods, offset: window.offset, zone })
     }
 
     fn is_zoned(&self) -> bool {
