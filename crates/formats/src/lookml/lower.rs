@@ -1,0 +1,80 @@
+//! From a compiled table to a model of the graph.
+
+use std::sync::Arc;
+
+use dripstone_model::{Context, Diagnostic, Format, Kind, Model, Script, Sql, TableName, Trigger};
+
+use super::Outcome;
+use super::definition::{Rendering, Surroundings};
+use super::draft::plain;
+use super::schedule::When;
+use super::versions::Named;
+use crate::catalog::Catalog;
+use crate::naming::Naming;
+use crate::{Settings, references};
+
+/// The name as the project spells it, and in the target.
+pub fn names(name: &str, settings: &Settings, errors: &mut Vec<Diagnostic>) -> (TableName, TableName) {
+    let defaults = &settings.effective;
+    let declared =
+        TableName { database: defaults.database.clone(), schema: defaults.schema.clone(), name: name.to_owned() };
+    let table = settings.physical(&declared, Naming::Generated, errors);
+    (declared, table)
+}
+
+pub fn model(named: Named, surroundings: &Arc<Surroundings>) -> Model {
+    let (settings, mut errors) = (&surroundings.settings, Vec::new());
+    let ((declared, table), origin) = (names(&named.name, settings, &mut errors), named.table.origin);
+    let mut model = Model::new(table.clone(), Format::LookMl, Kind::Table, Arc::new(Script::default()));
+    (model.declared, model.origin) = (declared, Some(origin.clone()));
+    let outcome = named.table.compiled.and_then(|compiled| {
+        let physical = |(view, name): (String, String)| (view, names(&name, settings, &mut Vec::new()).1);
+        let tables = named.mentions.into_iter().map(physical).collect();
+        let surroundings = Arc::clone(surroundings);
+        define(&mut model, Rendering { compiled, origin: origin.clone(), table, tables, surroundings })
+    });
+    model.errors = errors.into_iter().chain(outcome.err()).map(|error| error.at(origin.clone())).collect();
+    model
+}
+
+fn define(model: &mut Model, rendering: Rendering) -> Outcome<()> {
+    let (compiled, context) = (&rendering.compiled, Context::default());
+    (model.kind, model.layout) = (compiled.kind.clone(), compiled.layout.clone());
+    let own_trigger = |table: &&TableName| {
+        **table == rendering.table
+            && compiled.drafts().all(|draft| {
+                compiled.marks.tables(draft).all(|view| rendering.tables.get(view) != Some(&rendering.table))
+            })
+    };
+    model.dependencies =
+        compiled.reads().filter_map(|view| rendering.tables.get(view)).filter(|it| !own_trigger(it)).cloned().collect();
+    for draft in compiled.drafts() {
+        model.dependencies.extend(rendering.linked(draft, &context, &rendering.scratch())?.1);
+        refuse_own_source(model, draft, &rendering.surroundings.settings)?;
+    }
+    model.dependencies.sort();
+    model.dependencies.dedup();
+    model.schedule.triggers.push(match &compiled.persistence.when {
+        When::Fixed(trigger) => trigger.clone(),
+        When::Changed(query) => Trigger::Value(rendering.linked(query, &context, &rendering.table)?.0),
+    });
+    model.definition = Arc::new(rendering);
+    Ok(())
+}
+
+/// Looker keeps its tables in a schema of their own, where a view may share the name of the table that it reads.
+fn refuse_own_source(model: &Model, draft: &str, settings: &Settings) -> Outcome<()> {
+    let (text, table) = (plain(draft), &model.table);
+    if !text.to_lowercase().contains(&table.name.to_lowercase()) {
+        return Ok(());
+    }
+    let mut own = Catalog::default();
+    own.add(table, table, true);
+    let (linked, found) = references::link(Sql::new(text.as_str(), None), &own, settings);
+    // A name that had to be respelt to mean this table means another as it stands.
+    if found.is_empty() || linked.text != text {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("`{table}` would replace the table that it reads"))
+        .hint("rename the view, or set `schema` in dripstone.yaml to keep persistent tables apart"))
+}
