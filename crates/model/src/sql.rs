@@ -1,8 +1,9 @@
 //! SQL that can be traced to the user's lines.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::Location;
+use crate::{Location, SourceFile};
 
 /// From byte `offset` of the SQL on, the text came from `line` of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,18 +19,41 @@ pub struct Sql {
     pub origin: Option<Location>,
     /// In order of offset. Empty where a program made the text.
     pub anchors: Vec<Anchor>,
+    /// Other files that text came from. Their lines are numbered after those of the origin's file: see `anchor`.
+    pub other_files: Vec<Arc<SourceFile>>,
 }
 
 impl Sql {
     pub fn new(text: impl Into<String>, origin: impl Into<Option<Location>>) -> Self {
-        Self { text: text.into(), origin: origin.into(), anchors: Vec::new() }
+        Self { text: text.into(), origin: origin.into(), ..Self::default() }
+    }
+
+    /// Ties what is appended next to `at`, which may be in any file.
+    pub fn anchor(&mut self, at: &Location) {
+        if !self.files().any(|file| Arc::ptr_eq(file, &at.file)) {
+            self.other_files.push(Arc::clone(&at.file));
+        }
+        let earlier: usize = self.files().take_while(|file| !Arc::ptr_eq(file, &at.file)).map(|file| span(file)).sum();
+        self.anchors.push(Anchor { offset: self.text.len(), line: earlier + at.line });
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
+        self.origin.iter().map(|origin| &origin.file).chain(&self.other_files)
     }
 
     /// The user's line behind the byte at `offset`.
     pub fn locate(&self, offset: usize) -> Option<Location> {
         let origin = self.origin.as_ref()?;
         if let Some(anchor) = self.anchors.iter().rfind(|anchor| anchor.offset <= offset) {
-            return Some(Location::new(&origin.file, anchor.line));
+            let mut at = Location::new(&origin.file, anchor.line);
+            for next in &self.other_files {
+                if at.line > span(&at.file) {
+                    at = Location::new(next, at.line - span(&at.file));
+                } else {
+                    break;
+                }
+            }
+            return Some(at);
         }
         // Text from a program has no anchors, but what stands at the fault is usually in the file as typed.
         let rest = self.text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or_default().trim();
@@ -47,7 +71,8 @@ impl Sql {
         let first = self.anchors.iter().rposition(|anchor| anchor.offset <= range.start).unwrap_or(0);
         let anchors = self.anchors.iter().skip(first).take_while(|anchor| anchor.offset < range.end);
         let anchors = anchors.map(|anchor| Anchor { offset: anchor.offset.saturating_sub(range.start), ..*anchor });
-        Self { anchors: anchors.collect(), text: self.text[range].to_owned(), origin: self.origin.clone() }
+        let (origin, other_files) = (self.origin.clone(), self.other_files.clone());
+        Self { anchors: anchors.collect(), text: self.text[range].to_owned(), origin, other_files }
     }
 
     /// Puts `with` in place of `range`, keeping the rest tied to its lines.
@@ -63,4 +88,9 @@ impl Sql {
         self.text.push_str(after);
         self
     }
+}
+
+/// No less than the number of the file's last line, and known without reading it.
+fn span(file: &SourceFile) -> usize {
+    file.text.len() + 1
 }

@@ -110,7 +110,7 @@ impl Jinja {
                 anchors.extend(breaks.zip(span.line() + 1..).map(|(offset, line)| Anchor { offset, line }));
             }
         }
-        Ok((Sql { text, origin: Some(Location::new(file, 1)), anchors }, said))
+        Ok((Sql { text, origin: Some(Location::new(file, 1)), anchors, ..Sql::default() }, said))
     }
 
     fn explain(&self, mut error: &Error, file: &Arc<SourceFile>, unresolved: Option<Diagnostic>) -> Diagnostic {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use dripstone_model::{Anchor, Bounds, Context, Diagnostic, Location, SourceFile, Sql};
+use dripstone_model::{Bounds, Context, Diagnostic, Location, SourceFile, Sql};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
@@ -112,13 +112,12 @@ impl Marks {
 
     pub fn fill(&self, draft: &str, origin: &Location, filling: Filling) -> Outcome<Sql> {
         let mut sql = Sql::new("", origin.clone());
-        sql.anchors.push(Anchor { offset: 0, line: origin.line });
+        sql.anchor(origin);
         for (position, part) in draft.split('\0').enumerate() {
             if position % 2 == 0 {
                 sql.text.push_str(part);
             } else if let Some(at) = self.location(part) {
-                let line = if at.file.path == origin.file.path { at.line } else { origin.line };
-                sql.anchors.push(Anchor { offset: sql.text.len(), line });
+                sql.anchor(&at);
             } else if let Some(hole) = self.find_hole(part) {
                 let text = self.content(hole, origin, filling);
                 sql.text += &text.map_err(|error| error.at(sql.locate(sql.text.len())))?;

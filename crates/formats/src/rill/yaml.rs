@@ -94,7 +94,7 @@ pub fn apply_environment(keys: &mut Keys, environment: &str, by_field: &[&str]) 
 pub fn file_as_sql(file: &Arc<SourceFile>) -> Sql {
     let starts = [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1));
     let anchors = starts.zip(1..).map(|(offset, line)| Anchor { offset, line }).collect();
-    Sql { text: file.text.clone(), origin: Some(Location::new(file, 1)), anchors }
+    Sql { text: file.text.clone(), origin: Some(Location::new(file, 1)), anchors, ..Sql::default() }
 }
 
 /// Ties the value of `key` to its lines, however YAML folded or quoted it. Among the places where the key occurs,
@@ -105,7 +105,7 @@ pub fn value_as_sql(text: String, key: &str, near: &Location) -> Sql {
     let best = attempts.filter(|(matched, _)| *matched > 0).min_by_key(|(matched, _)| std::cmp::Reverse(*matched));
     let mut anchors = best.map_or_else(|| vec![Anchor { offset: 0, line: near.line }], |(_, anchors)| anchors);
     anchors[0].offset = 0;
-    Sql { origin: Some(Location::new(file, anchors[0].line)), text, anchors }
+    Sql { origin: Some(Location::new(file, anchors[0].line)), text, anchors, ..Sql::default() }
 }
 
 /// How many characters of `text` the file has from `start` on, ignoring spacing and quoting, and their anchors.

@@ -133,7 +133,7 @@ impl Template {
             anchors
                 .extend(within.map(|anchor| Anchor { offset: start + anchor.offset.saturating_sub(from), ..*anchor }));
         }
-        Ok(Sql { text: output.text, origin: self.source.origin.clone(), anchors })
+        Ok(Sql { text: output.text, origin: self.source.origin.clone(), anchors, ..Sql::default() })
     }
 
     fn explain(&self, error: TemplateError, context: &Context) -> Diagnostic {
