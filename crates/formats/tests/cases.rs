@@ -57,6 +57,11 @@ fn ascend() {
     run(include_str!("cases/ascend.cases"));
 }
 
+#[test]
+fn lookml() {
+    run(include_str!("cases/lookml.cases"));
+}
+
 fn run(cases: &str) {
     let mut failures = Vec::new();
     for case in format!("\n{cases}").split("\n=== ").skip(1) {

@@ -3,6 +3,7 @@
 mod ascend;
 mod cases;
 mod faults;
+mod lookml;
 mod oracle;
 mod process;
 mod rill;
@@ -40,6 +41,7 @@ fn main() {
         POSTGRES faults::a_connection_cut_at_commit_repeats_nothing,
         POSTGRES faults::a_deadlock_is_retried,
         POSTGRES faults::readers_never_see_an_empty_table,
+        BOTH lookml::increments_equal_a_rebuild,
         BOTH oracle::merges_match_the_oracle,
         BOTH oracle::windows_match_a_rebuild,
         BOTH process::ctrl_c_rolls_back,

@@ -208,7 +208,7 @@ impl Speller {
         let count = format!("COUNT(DISTINCT {counted_key})");
         Some(match (self.0, reduction) {
             (DuckDb, _) => {
-                let values = format!("[pair.v FOR pair IN list(DISTINCT struct_pack(k := {key}, v := {keyed}))]");
+                let values = format!("[pair['v'] FOR pair IN list(DISTINCT struct_pack(k := {key}, v := {keyed}))]");
                 match reduction {
                     Reduction::Sum => format!("list_sum({values})"),
                     Reduction::Average => format!("list_avg({values})"),

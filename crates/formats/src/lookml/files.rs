@@ -59,13 +59,16 @@ pub struct File {
     pub tree: Outcome<Node>,
 }
 
+type Included = Rc<[Rc<File>]>;
+
 /// Each file is parsed once, and an imported one only if it is included.
 pub struct Files<'a> {
     folder: &'a Path,
     own: Rc<BTreeSet<String>>,
     projects: RefCell<HashMap<String, Rc<Project>>>,
     parsed: RefCell<HashMap<String, Rc<File>>>,
-    includes: RefCell<HashMap<(String, String), Rc<[Rc<File>]>>>,
+    /// By the including file's folder and the pattern.
+    includes: RefCell<HashMap<(String, String), Included>>,
     pub warnings: RefCell<Vec<Diagnostic>>,
 }
 
@@ -135,7 +138,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    fn included(&self, from: &File, include: &Node) -> Rc<[Rc<File>]> {
+    fn included(&self, from: &File, include: &Node) -> Included {
         let find = || {
             let found = self.find(from, include.text.trim());
             found.map_err(|error| self.warnings.borrow_mut().push(error.at(include.at.clone()))).unwrap_or_default()

@@ -71,7 +71,8 @@ impl Template {
     fn add_tag(&mut self, tag: &str, mark: impl FnOnce() -> String) -> Outcome<()> {
         let (name, argument) = words(tag);
         if LOOKER_TAGS.contains(&name) {
-            self.text += &format!("{}${{!{name} {argument}}}", mark());
+            self.text.extend((!name.starts_with("end")).then(mark));
+            self.text += &format!("${{!{name} {argument}}}");
             return Ok(());
         }
         self.needs_liquid = true;

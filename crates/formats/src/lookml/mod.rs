@@ -73,7 +73,7 @@ pub fn read(settings: &Settings, remarks: &mut Remarks) -> Option<Box<dyn Front>
         broken.extend(scope.broken.into_iter().map(|file| (file.path.clone(), file)));
     }
     let mut tables = versions::settle(models, &mut warnings);
-    tables.extend(broken.values().filter_map(|file| lost_tables(file)));
+    tables.extend(broken.values().filter_map(lost_tables));
 
     warnings.extend(files.warnings.take());
     warnings.extend(own.iter().chain(broken.values()).filter_map(|file| file.tree.as_ref().err().cloned()));

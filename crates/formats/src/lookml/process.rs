@@ -45,13 +45,14 @@ const DESTINATION: &str = "dripstone_destination";
 
 fn attaches(words: &[String]) -> bool {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
-    match words[..] {
-        ["grant" | "revoke" | "comment" | "analyze", ..] | ["create", "index" | "policy", ..] => true,
-        ["create", "unique", "index", ..] => true,
-        ["alter", "table", _, "add", "constraint" | "primary" | "unique" | "check" | "foreign", ..] => true,
-        ["alter", "table", _, "owner" | "enable", ..] => true,
-        _ => false,
-    }
+    matches!(
+        words[..],
+        ["grant" | "revoke" | "comment" | "analyze", ..]
+            | ["create", "index" | "policy", ..]
+            | ["create", "unique", "index", ..]
+            | ["alter", "table", _, "add", "constraint" | "primary" | "unique" | "check" | "foreign", ..]
+            | ["alter", "table", _, "owner" | "enable", ..]
+    )
 }
 
 fn creates_no_table(words: &[String]) -> bool {

@@ -47,7 +47,16 @@ impl Compiler<'_> {
     /// The column behind a field of time.
     pub(super) fn times(&mut self, field: &Field) -> Outcome<Times> {
         let sql = self.within(field, |this| this.own_sql(field))?;
-        self.times_of(field, &sql)
+        let times = self.times_of(field, &sql)?;
+        // A native table stores most timeframes as text, which its own view goes on to read as times.
+        let parsed = match self.native_column(&field.place, &sql).and_then(|source| source.timeframe()) {
+            Some(Timeframe::Truncated { periods, fiscal }) => self.timeframes.parsed(&sql, periods, fiscal),
+            _ => None,
+        };
+        Ok(match parsed {
+            Some(sql) => Times { sql, datatype: Datatype::Timestamp, zone: None },
+            None => times,
+        })
     }
 
     /// `sql`, read as the field reads its own column.

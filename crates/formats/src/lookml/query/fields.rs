@@ -79,7 +79,7 @@ impl Compiler<'_> {
     }
 
     fn answers(&self, node: &Node, name: &str) -> Option<Type> {
-        if !ROLES.contains(&node.key.as_str()) {
+        if !ROLES.contains(&node.key.as_str()) || !name.contains(&node.text) && node.get("alias").is_none() {
             return None;
         }
         let timeframe = |name: &str| Timeframe::parse(name, self.timeframes.calendar).map(Type::Time);

@@ -53,6 +53,19 @@ impl Compiler<'_> {
         selected.map_err(|error| error.at(request.node.at.clone()))
     }
 
+    /// The field that `sql` was filled from, if it is just a column of a native table.
+    pub(super) fn native_column(&mut self, place: &Place, sql: &str) -> Option<Field> {
+        let source = place.view.get("derived_table")?.get("explore_source")?;
+        let text = plain(sql).replace(['"', '`'], "");
+        let name = text.split_once('.').filter(|(alias, _)| alias.eq_ignore_ascii_case(&place.alias))?.1;
+        let column = source.all("column").find(|column| column.text.eq_ignore_ascii_case(name))?;
+        let outer = std::mem::take(&mut self.query);
+        let reference = column.word("field").unwrap_or(&column.text);
+        let field = self.enter(&source.text).and_then(|(_, base)| self.field(reference, &base));
+        self.query = outer;
+        field.ok()
+    }
+
     fn enter(&mut self, name: &str) -> Outcome<(Arc<Node>, Place)> {
         let explore = self.scope.explores.get(name)?;
         DECISIVE.iter().filter_map(|key| explore.get(key)).for_each(|node| self.basis.add(name, node));
