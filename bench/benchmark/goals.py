@@ -31,4 +31,17 @@ class Cost:
         return ratio <= self.at_most
 
 
-Goal = Speedup | Cost
+@dataclass(frozen=True)
+class Budget:
+    """Needs no other entrant: the ratio is to a fixed time."""
+
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"under {self.seconds:g} s"
+
+    def is_met_by(self, ratio: float) -> bool:
+        return ratio < 1
+
+
+Goal = Speedup | Cost | Budget

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import median
 
+from .goals import Budget
 from .race import Times
 from .tools.dripstone import Dripstone
 from .workloads import Sizes, Workload
@@ -25,6 +26,8 @@ class Result:
 
     @property
     def ratio(self) -> float | None:
+        if isinstance(self.workload.goal, Budget):
+            return self.own_median and self.own_median / self.workload.goal.seconds
         if self.workload.goal is None or self.own_median is None or not self.other_medians:
             return None
         return self.workload.goal.ratio(self.own_median, min(self.other_medians.values()))
