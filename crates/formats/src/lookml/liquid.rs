@@ -178,7 +178,7 @@ fn respelt(tag: &str, name: &str, argument: &str) -> Outcome<String> {
         match word.as_str() {
             "and" => required += &format!("{} and", std::mem::take(&mut test)),
             "or" => condition += &format!("{required}{} or", std::mem::take(&mut test)),
-            _ => match word.strip_prefix("${").and_then(|word| word.strip_suffix('}')) {
+            _ => match field_named(&word) {
                 Some(field) => test += &format!(" {field}._sql"),
                 None => test += &format!(" {word}"),
             },
@@ -186,6 +186,17 @@ fn respelt(tag: &str, name: &str, argument: &str) -> Outcome<String> {
     }
     let [before, after] = [tag.starts_with("{%-"), tag.ends_with("-%}")].map(|trims| if trims { "-" } else { "" });
     Ok(format!("{{%{before} {name}{condition}{required}{test} {after}%}}"))
+}
+
+/// A field that a condition compares, as `${field}` or `view.field`. No row is at hand, so it stands for its SQL.
+fn field_named(word: &str) -> Option<&str> {
+    let is_name = |part: &str| part.starts_with(char::is_alphabetic) && part.chars().all(super::is_word);
+    let is_field = |(view, field): (&str, &str)| {
+        is_name(view) && is_name(field) && view != "forloop" && !matches!(field, "size" | "first" | "last")
+    };
+    word.strip_prefix("${")
+        .and_then(|word| word.strip_suffix('}'))
+        .or(word.split_once('.').is_some_and(is_field).then_some(word))
 }
 
 fn insert(object: &mut Object, path: &[String], value: Value) {
