@@ -28,8 +28,9 @@ pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, fil
         elements.push(element.transpose()?.and_then(|mut columns| columns.pop()).map(|column| column.data_type));
     }
     let as_text = |(at, column): (usize, &Column)| match &column.data_type {
-        _ if elements[at].is_some() => format!("to_json(c{at})"),
-        DataType { sql, .. } if sql == "bytea" => format!("encode(c{at}, 'hex')"),
+        _ if elements[at].is_some() => format!("to_json(CAST(c{at} AS text[]))"),
+        // Whatever the server's `bytea_output` is.
+        DataType { sql, .. } if sql == "bytea" => format!("'0x' || encode(c{at}, 'hex')"),
         _ => format!("c{at}"),
     };
     let positions = (0..columns.len()).map(|at| format!("c{at}")).collect::<Vec<_>>();
@@ -48,12 +49,13 @@ pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, fil
 
     let typed = |(at, column): (usize, &Column)| {
         let value = match (&elements[at], spool.digits[at]) {
-            (Some(element), _) => format!("CAST(CAST(c{at} AS JSON) AS {}[])", embedded_type(element)),
+            (Some(element), _) => {
+                format!("list_transform(CAST(CAST(c{at} AS JSON) AS VARCHAR[]), lambda v: {})", parsed("v", element))
+            }
             (_, Some((whole, scale))) if whole + scale <= WIDEST_DECIMAL => {
                 format!("CAST(c{at} AS DECIMAL({WIDEST_DECIMAL}, {scale}))")
             }
-            _ if column.data_type.sql == "bytea" => format!("unhex(c{at})"),
-            _ => format!("CAST(c{at} AS {})", embedded_type(&column.data_type)),
+            _ => parsed(&format!("c{at}"), &column.data_type),
         };
         format!("{value} AS {}", DUCKDB.identifier(&column.name))
     };
@@ -77,6 +79,21 @@ fn from_duckdb(session: &mut dyn Session, query: &str, file: &Path) -> Result<St
     };
     let values = columns.iter().enumerate().map(typed).collect::<Vec<_>>().join(", ");
     Ok(format!("SELECT {values} FROM read_parquet({path})"))
+}
+
+/// Reads PostgreSQL's spelling of a value.
+fn parsed(text: &str, of: &DataType) -> String {
+    let text = match (of.family, of.sql.as_str()) {
+        (_, "bytea") => return format!("unhex(substr({text}, 3))"),
+        (_, "interval") => format!("replace({text}, '+', '')"),
+        (Family::Date | Family::Timestamp { .. }, _) => {
+            format!(
+                r"CASE WHEN suffix({text}, ' BC') THEN regexp_replace({text}, '^(\S+)(.*) BC', '\1 (BC)\2') ELSE {text} END"
+            )
+        }
+        _ => text.to_owned(),
+    };
+    format!("CAST({text} AS {})", embedded_type(of))
 }
 
 /// Text, for a type whose values DuckDB cannot all hold.

@@ -19,6 +19,15 @@ pub fn a_postgres_connector_is_read(sandbox: &Sandbox) {
     sandbox.run("run");
     assert_eq!(sandbox.rows("select * from orders"), ["1|it's", "9007199254740993|NULL"]);
 
+    sandbox.write(
+        "models/odd.yaml",
+        "connector: shop\nsql: SELECT ARRAY[12345678901234567890.123456789] AS n, ARRAY[decode('00ff', 'hex')] AS b, \
+         interval '-3 days +4 hours' AS i, date '0044-03-15 BC' AS d",
+    );
+    sandbox.run("run -s odd");
+    let odd = "select n[1], octet_length(b[1]), extract(hour from i)::int, (d < date '0001-01-01')::int from odd";
+    assert_eq!(sandbox.rows(odd), ["12345678901234567890.123456789|2|4|1"]);
+
     let address = server().rsplit(['@', '/']).next().unwrap_or_default().to_owned();
     sandbox.write("connectors/shop.yaml", &format!("driver: postgres\ndsn: postgres://nobody:hunter2@{address}/none"));
     let output = text(&sandbox.expect("run --verbose", &[1]));
