@@ -13,7 +13,7 @@ use mentions::{Mention, Mentions};
 /// The SQL with each of the project's tables under its name in the target, and those names.
 /// A model's own table is among them if it names itself: the caller knows which that is.
 pub fn link(sql: Sql, catalog: &Catalog, settings: &Settings) -> (Sql, Vec<TableName>) {
-    let linked = Linker { catalog, settings, dialect: settings.dialect, hidden: None }.link(sql);
+    let linked = Linker { catalog, settings, dialect: settings.dialect, hidden: None, moved: None }.link(sql);
     (linked.sql, linked.tables)
 }
 
@@ -24,6 +24,8 @@ pub struct Linker<'a> {
     pub dialect: Dialect,
     /// A table that does not answer to its bare name.
     pub hidden: Option<&'a TableName>,
+    /// A table, and the one that stands in for it.
+    pub moved: Option<(&'a TableName, &'a TableName)>,
 }
 
 pub struct Linked {
@@ -44,11 +46,11 @@ impl<'a> Linker<'a> {
             if !tables.contains(table) {
                 tables.push(table.clone());
             }
-            edits.extend(self.respell(mention, table, &sql.text).map(|text| (mention.range.clone(), text)));
+            edits.extend(self.respell(mention, self.place(table), &sql.text).map(|text| (mention.range.clone(), text)));
         }
         // `schema.table.column` would go on naming the old schema.
         for column in columns.iter().filter(|_| !edits.is_empty()).collect::<Vec<_>>() {
-            if self.resolve(&column.name.exact()).is_some_and(|entry| !self.means(column, &entry.table)) {
+            if self.resolve(&column.name.exact()).is_some_and(|entry| !self.means(column, self.place(&entry.table))) {
                 edits.push((column.range.start..column.last.start, String::new()));
             }
         }
@@ -74,6 +76,10 @@ impl<'a> Linker<'a> {
         let found: Vec<_> = self.catalog.named_in_any_case(&wanted.name).filter(fits).collect();
         let best = found.iter().copied().max_by_key(|entry| rank(entry))?;
         found.iter().all(|entry| rank(entry) < rank(best) || entry.table == best.table).then_some(best)
+    }
+
+    fn place(&self, table: &'a TableName) -> &'a TableName {
+        self.moved.filter(|(from, _)| *from == table).map_or(table, |(_, to)| to)
     }
 
     /// Whether the engine would take the mention for `table` as it stands.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Diagnostic, Program, Sql, Target, Values};
+use crate::{Diagnostic, Program, Sql, TableName, Target, Values};
 
 /// Renders a model's SQL once the planner knows what kind of run this is. Cheap, and without side effects.
 pub trait Definition: Send + Sync {
@@ -26,6 +26,8 @@ pub struct Context<'a> {
     /// The first row of the model's state query, as of its last run.
     pub state: Option<&'a Values>,
     pub partition: Option<&'a Values>,
+    /// Where the rows go during a rebuild by partition, and so what the model's own name means to its hooks.
+    pub draft: Option<&'a TableName>,
     /// Dripstone's clock.
     pub now: Timestamp,
 }

@@ -81,6 +81,8 @@ pub struct Part {
     pub watermark: Option<Timestamp>,
     /// It is loaded again when this differs from before.
     pub signature: Option<String>,
+    /// The local files that its signature stands for. Not remembered.
+    pub files: Vec<std::path::PathBuf>,
 }
 
 /// Finds the partitions of a model's input.

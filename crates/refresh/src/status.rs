@@ -83,7 +83,10 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
                 .flatten()
                 .map(|(name, value)| (name.clone(), work.warehouse.options.secrets.redact(&value.to_string())))
                 .collect(),
-            partitions: partitions(work, model, false)?,
+            partitions: partitions(work, model, false)?
+                .into_iter()
+                .map(|it| it.redacted(&work.warehouse.options.secrets))
+                .collect(),
             kept: all_kept.iter().filter(|kept| kept.table == model.table.folded(dialect)).cloned().collect(),
         });
     }

@@ -1,6 +1,7 @@
 //! The rows that a glob gives: one for each file, or for each folder.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use dripstone_model::{Context, Diagnostic, Dialect, Host, Source, Sql, Value, Values, tokens};
@@ -31,8 +32,15 @@ pub struct Glob {
     pub scope: Arc<Scope>,
 }
 
-/// A partition's values and its signature.
-type Row = (Values, Option<String>);
+/// What tells whether a partition has changed.
+#[derive(Default)]
+pub struct Evidence {
+    pub signature: Option<String>,
+    /// Local ones only.
+    pub files: Vec<PathBuf>,
+}
+
+type Row = (Values, Evidence);
 
 impl Glob {
     pub const UPDATED_ON: &str = "updated_on";
@@ -100,14 +108,20 @@ impl Glob {
             values.extend(pairs.map(|(name, value)| (name.to_owned(), text(value))));
         }
         let newest: Timestamp = files.iter().map(|file| file.modified).max().unwrap_or_default();
-        let own = [("uri", text(uri)), ("path", text(path(uri))), (Self::UPDATED_ON, Value::Text(newest.to_string()))];
+        // DuckDB's readers take `a[1].csv` for a pattern, and would read `a1.csv`.
+        let is_local = storage::remote(uri).is_none();
+        let exact =
+            if is_local { uri.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]") } else { uri.to_owned() };
+        let own =
+            [("uri", text(&exact)), ("path", text(path(uri))), (Self::UPDATED_ON, Value::Text(newest.to_string()))];
         values.extend(own.map(|(name, value)| (name.to_owned(), value)));
         if self.lists_files {
             values
                 .insert(Self::FILES.to_owned(), Value::List(files.iter().map(|file| text(path(&file.uri))).collect()));
         }
         let signatures: Vec<_> = files.iter().flat_map(|file| [file.uri.as_str(), &file.signature]).collect();
-        (values, Some(tokens::digest(&signatures.join("\n"))))
+        let local = files.iter().filter(|_| is_local).map(|file| self.scope.config.folder.join(&file.uri));
+        (values, Evidence { signature: Some(tokens::digest(&signatures.join("\n"))), files: local.collect() })
     }
 }
 
@@ -116,7 +130,7 @@ fn path(uri: &str) -> &str {
     storage::remote(uri).map_or(uri, |(_, bucket)| uri[bucket.len()..].trim_start_matches('/'))
 }
 
-/// A row that keeps its `uri` keeps its signature.
+/// A row changes with each listed one whose `uri` or `path` it holds, under any name and also in a list.
 fn transformed(rows: Vec<Row>, transform: Sql, host: &mut dyn Host) -> Result<Vec<Row>, Diagnostic> {
     let mut columns: Vec<&String> = rows.iter().flat_map(|(values, _)| values.keys()).collect();
     columns.sort_unstable();
@@ -133,11 +147,19 @@ fn transformed(rows: Vec<Row>, transform: Sql, host: &mut dyn Host) -> Result<Ve
     let head = format!("WITH {} ({}) AS (VALUES {}) FROM (\n", Template::TABLE, names.join(", "), tuples.join(", "));
     let query = transform.slice(0..transform.text.trim_end().trim_end_matches(';').len()).wrapped(&head, "\n)");
 
-    let uri = |values: &Values| values.get("uri").map(literal);
-    let signatures: HashMap<_, _> = rows.iter().map(|(values, signature)| (uri(values), signature)).collect();
+    let mut listed = HashMap::new();
+    for (at, (values, _)) in rows.iter().enumerate() {
+        listed.extend(["uri", "path"].map(|name| (values[name].to_string(), at)));
+    }
     let signed = |values: Values| {
-        let signature = signatures.get(&uri(&values)).and_then(|&signature| signature.clone());
-        (values, signature)
+        let cells = values.values().flat_map(|value| match value {
+            Value::List(items) => items.as_slice(),
+            single => std::slice::from_ref(single),
+        });
+        let named: BTreeSet<usize> = cells.filter_map(|cell| listed.get(&cell.to_string()).copied()).collect();
+        let sources = || named.iter().map(|&at| &rows[at].1);
+        let signature = sources().filter_map(|it| it.signature.clone()).reduce(|a, b| tokens::digest(&(a + &b)));
+        (values, Evidence { signature, files: sources().flat_map(|it| it.files.clone()).collect() })
     };
     let duckdb = Source::DuckDb { extensions: Vec::new(), setup: Vec::new() };
     Ok(host.rows(&duckdb, &query)?.into_iter().map(signed).collect())

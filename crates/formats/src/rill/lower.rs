@@ -185,7 +185,7 @@ fn link(model: &mut Model, parts: Parts, fields: &mut Fields, warnings: &mut Vec
     if !matches!(query.input, Input::Unavailable(_)) {
         model.partitioner = partitions.map(|partitions| Arc::new(partitions) as _);
     }
-    model.definition = Arc::new(ModelDefinition { query, before, after, fingerprint });
+    model.definition = Arc::new(ModelDefinition { table: model.table.clone(), query, before, after, fingerprint });
 }
 
 /// A first build cannot read the model's own table, so a name that it reads in any case must be another table's.

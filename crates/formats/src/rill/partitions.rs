@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use dripstone_model::{Context, Diagnostic, Host, Location, Part, Partitioner, Value, Values};
+use dripstone_model::{Context, Diagnostic, Host, Location, Part, Partitioner, Value, Values, tokens};
 use md5::{Digest, Md5};
 
-use super::glob::Glob;
+use super::glob::{Evidence, Glob};
 use super::query::Query;
 use super::template::instant;
 
@@ -30,9 +30,10 @@ impl Partitions {
         format!("{resolver} {}", self.watermark.as_deref().unwrap_or_default())
     }
 
-    fn part(&self, mut values: Values, signature: Option<String>) -> Result<Part, Diagnostic> {
+    fn part(&self, (mut values, evidence): (Values, Evidence)) -> Result<Part, Diagnostic> {
         let is_glob = matches!(self.resolver, Resolver::Glob(_));
         let updated_on = if is_glob { values.remove(Glob::UPDATED_ON) } else { None };
+        let Evidence { signature, mut files } = evidence;
         let mark = match self.watermark.as_deref() {
             Some(column) if !(is_glob && column == Glob::UPDATED_ON) => values.remove(column).ok_or_else(|| {
                 let error = Diagnostic::new(format!("the partitions have no column `{column}` for their watermark"));
@@ -40,6 +41,10 @@ impl Partitions {
             })?,
             _ => updated_on.unwrap_or(Value::Null),
         };
+        // Another watermark may tell of changes that the files do not show.
+        if self.watermark.as_deref().is_some_and(|column| column != Glob::UPDATED_ON) {
+            files.clear();
+        }
         let no_time = || Diagnostic::new("a partition's watermark must be a timestamp or a date");
         let watermark = match mark {
             Value::Null => None,
@@ -48,7 +53,7 @@ impl Partitions {
         };
         // Were a folder's files part of its key, a new file would load all the others a second time.
         let key = key(values.iter().filter(|(name, _)| !(is_glob && *name == Glob::FILES)));
-        Ok(Part { key, values, watermark, signature })
+        Ok(Part { key, values, watermark, signature, files })
     }
 }
 
@@ -58,16 +63,25 @@ impl Partitioner for Partitions {
         let rows = match &self.resolver {
             Resolver::Sql(query) => {
                 let (sql, source) = query.resolve(&context)?;
-                host.rows(&source, &sql).map(|rows| rows.into_iter().map(|row| (row, None)).collect())
+                host.rows(&source, &sql).map(|rows| rows.into_iter().map(|row| (row, Evidence::default())).collect())
             }
             Resolver::Glob(glob) => glob.rows(&context, host),
         };
         let (mut parts, mut positions) = (Vec::<Part>::new(), HashMap::new());
-        for (values, signature) in rows.map_err(|error| error.at(self.at.clone()))? {
-            let part = self.part(values, signature).map_err(|error| error.at(self.at.clone()))?;
+        for row in rows.map_err(|error| error.at(self.at.clone()))? {
+            let part = self.part(row).map_err(|error| error.at(self.at.clone()))?;
             let position = *positions.entry(part.key.clone()).or_insert(parts.len());
             match parts.get_mut(position) {
-                Some(same) => same.watermark = same.watermark.max(part.watermark),
+                Some(same) => {
+                    same.watermark = same.watermark.max(part.watermark);
+                    same.files.extend(part.files);
+                    same.signature = same
+                        .signature
+                        .take()
+                        .into_iter()
+                        .chain(part.signature)
+                        .reduce(|a, b| tokens::digest(&(a + &b)));
+                }
                 None => parts.push(part),
             }
         }

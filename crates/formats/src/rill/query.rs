@@ -41,7 +41,7 @@ impl Scope {
     }
 
     pub fn linker<'a>(&'a self, hidden: Option<&'a TableName>) -> Linker<'a> {
-        Linker { catalog: &self.catalog, settings: &self.settings, dialect: self.dialect(), hidden }
+        Linker { catalog: &self.catalog, settings: &self.settings, dialect: self.dialect(), hidden, moved: None }
     }
 
     /// `own` holds the connector's properties that the model gives itself.
@@ -182,6 +182,7 @@ impl Definition for Query {
 
 /// A model's query with its hooks.
 pub struct ModelDefinition {
+    pub table: TableName,
     pub query: Query,
     pub before: Vec<Template>,
     pub after: Vec<Template>,
@@ -191,7 +192,8 @@ pub struct ModelDefinition {
 impl Definition for ModelDefinition {
     fn render(&self, context: &Context) -> Result<Script, Diagnostic> {
         let (scope, (query, source)) = (&self.query.scope, self.query.resolve(context)?);
-        let hook = |hook: &Template| Ok(scope.linker(None).link(hook.sql(context, scope.dialect())?).sql);
+        let linker = Linker { moved: context.draft.map(|draft| (&self.table, draft)), ..scope.linker(None) };
+        let hook = |hook: &Template| Ok(linker.link(hook.sql(context, scope.dialect())?).sql);
         Ok(Script {
             before: self.before.iter().map(hook).collect::<Result<_, Diagnostic>>()?,
             after: self.after.iter().map(hook).collect::<Result<_, Diagnostic>>()?,

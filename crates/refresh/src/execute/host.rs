@@ -5,12 +5,12 @@ use std::sync::PoisonError;
 use std::time::Instant;
 
 use dripstone_engine::files::{Files, ReadOptions};
-use dripstone_engine::{Access, Column, ErrorKind, Family, Session, transfer};
+use dripstone_engine::{Access, ErrorKind, Session, transfer};
 use dripstone_model::{
-    Context, Definition, Diagnostic, Dialect, Host, Notation, Source, Sql, TableName, Value, Values,
+    Context, Definition, Diagnostic, Dialect, Host, Notation, Source, Sql, TableName, Target, Values,
 };
-use jiff::Timestamp;
 
+use super::cells::values;
 use super::operation::run_statement;
 use super::{Failure, Outcome, Work};
 use crate::{Event, Sample};
@@ -41,6 +41,12 @@ impl Work<'_> {
                     return body(self.session, Dialect::DuckDb);
                 }
                 (warehouse.engine.embedded()?, Dialect::DuckDb, None)
+            }
+            // It would open as an empty database.
+            Source::Other(Target::DuckDb(path)) if !path.exists() => {
+                return Err(
+                    Diagnostic::new(format!("the connector's database {} does not exist", path.display())).into()
+                );
             }
             Source::Other(target) => {
                 let engine = warehouse.options.open(target, Access::Read)?;
@@ -141,29 +147,13 @@ impl Work<'_> {
         Ok(sample)
     }
 
-    /// Runs a model's state query. With no row, there is no state.
+    /// Runs a model's state query. With no row, each value is NULL.
     pub(super) fn state_values(&mut self, definition: &dyn Definition, context: &Context) -> Outcome<Values> {
         let script = definition.render(&Context { incremental: false, partition: None, ..*context })?;
-        let sample = self.sample(&script.source, &script.query.unwrap_or_default(), 1)?;
+        let mut sample = self.sample(&script.source, &script.query.unwrap_or_default(), 1)?;
+        sample.rows.resize(1, vec![None; sample.columns.len()]);
         Ok(values(sample).pop().unwrap_or_default())
     }
-}
-
-fn values(sample: Sample) -> Vec<Values> {
-    let value = |(column, cell): (&Column, Option<String>)| {
-        let value = match (cell, column.data_type.family) {
-            (None, _) => Value::Null,
-            (Some(text), Family::Boolean) => Value::Boolean(text == "true"),
-            (Some(text), family) if family.is_number() => Value::Number(text),
-            (Some(text), Family::Timestamp { zoned, .. }) => {
-                let instant = if zoned { text.parse() } else { format!("{text}Z").parse::<Timestamp>() };
-                Value::Text(instant.map_or(text, |instant| instant.to_string()))
-            }
-            (Some(text), _) => Value::Text(text),
-        };
-        (column.name.clone(), value)
-    };
-    sample.rows.into_iter().map(|row| sample.columns.iter().zip(row).map(value).collect()).collect()
 }
 
 struct WorkHost<'a, 'b> {

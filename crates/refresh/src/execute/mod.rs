@@ -2,6 +2,8 @@
 
 mod assertion;
 mod build;
+mod cells;
+mod contents;
 mod failure;
 mod fit;
 mod host;

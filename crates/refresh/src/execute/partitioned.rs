@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use dripstone_model::{Context, Diagnostic, Incremental, Kind, Model, Part, Strategy, TableName, Values};
+use dripstone_model::{Context, Diagnostic, Incremental, Kind, Model, Part, Strategy, TableName, Values, tokens};
 
 use super::loading::Loader;
 use super::subject::Subject;
-use super::{Job, Outcome, Work, Worker, host, table};
+use super::{Job, Outcome, Work, Worker, contents, host, table};
 use crate::plan::decision::{Decision, Way, decide};
 use crate::plan::parts::{self, PartChoice, Records};
+use crate::plan::statements::Statement;
 use crate::state::{PartRecord, State, own_table};
 use crate::{Action, Counts, Report};
 
@@ -72,6 +73,7 @@ fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     let context = Context {
         incremental: course.incremental,
         state: course.values.as_ref(),
+        draft: course.into_draft.then_some(&draft.table),
         now: worker.warehouse.clock(),
         ..Context::default()
     };
@@ -99,6 +101,7 @@ fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     let reason = format!("{}; {} of {} partitions", course.decision.reason, course.pending.len(), course.listed.len());
     let mut report = Report::new(&model.table, model.kind.name(), action, &reason);
     if !worker.warehouse.is_plan() && (failed.is_empty() || !course.into_draft) {
+        let context = Context { partition: course.listed.last().map(|part| &part.values), ..context };
         let concluded = worker.transaction(&model.table, turn, |work| {
             conclude(work, job, course.into_draft.then_some(&draft_job), &context, &report)
         })?;
@@ -210,8 +213,16 @@ fn set_course(work: &mut Work, job: &Job, draft_job: &Job) -> Outcome<Result<Cou
     if !into_draft && decision.way != Way::Increment && work.warehouse.has_state {
         work.run([planner.forget_parts(&model.table)])?;
     }
-    let records: Records = stored.into_iter().map(|record| (record.part.key.clone(), record)).collect();
-    let pending = chosen.unwrap_or_else(|| parts::changed(&listed, &records, resumes));
+    let mut records: Records = stored.into_iter().map(|record| (record.part.key.clone(), record)).collect();
+    let mut pending = chosen.unwrap_or_else(|| parts::changed(&listed, &records, resumes));
+    // The other strategies would repeat a touched file's rows, or put them over newer ones.
+    if model.incremental().is_some_and(|it| it.strategy != Strategy::Sources) {
+        let touched = contents::drop_unchanged(&mut pending, &mut records);
+        if !touched.is_empty() && !work.is_plan() {
+            let table = if into_draft { &draft_job.model.table } else { &model.table };
+            work.run(planner.record_parts(table, &touched, true))?;
+        }
+    }
     Ok(Ok(Course { decision, into_draft, is_fresh, incremental, values, listed, pending, records }))
 }
 
@@ -228,6 +239,23 @@ fn list_unless(is_known: bool, work: &mut Work, job: &Job, state: Option<&Values
         }
         listed => listed.map(Some),
     }
+}
+
+/// The post-operations that define things on the draft, such as an index or a grant, which its rows do not take along.
+fn definitions(work: &Work, model: &Model, context: &Context) -> Outcome<Vec<Statement>> {
+    let after = |draft| -> Outcome<_> {
+        Ok(work.planner.statements(&model.definition.render(&Context { draft, ..*context })?.after)?)
+    };
+    let is_lost = |(own, drafted): &(Statement, Statement)| match (own, drafted) {
+        (Statement::Plain { sql, .. }, Statement::Plain { sql: drafted, .. }) if sql.text != drafted.text => {
+            let verb =
+                tokens::words(&sql.text, work.planner.spelling.dialect()).first().map(|word| word.to_lowercase());
+            own.defines() || matches!(verb.as_deref(), Some("grant" | "revoke" | "comment"))
+        }
+        _ => false,
+    };
+    let pairs = after(None)?.into_iter().zip(after(context.draft)?);
+    Ok(pairs.filter(is_lost).map(|(own, _)| own).collect())
 }
 
 /// Publishes the `draft`, if there is one, and stores the model's state. `None` if no partition gave a table.
@@ -248,10 +276,12 @@ fn conclude(
             subject.retire(work, keep)?;
             // Failures of a first build that never made a table.
             work.run([work.planner.forget_parts(&job.model.table)])?;
+            let hooks = definitions(work, job.model, context)?;
             let state = subject.replace_with(
                 work,
                 &draft.job.model.table.name,
                 State { history: false, mixed: false, ..state },
+                &hooks,
             )?;
             table::check_own_assertions(work, job.model, job.assertions)?;
             state

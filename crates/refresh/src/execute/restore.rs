@@ -23,7 +23,7 @@ fn write(work: &mut Work, job: &Job) -> Outcome<Report> {
     let subject = Subject::read(work, job)?;
     subject.retire(work, subject.is_table())?;
     let state = State { history: true, restored: true, ..kept.state.clone().unwrap_or_default() };
-    let state = subject.replace_with(work, &kept.copy.name, state)?;
+    let state = subject.replace_with(work, &kept.copy.name, state, &[])?;
     work.run([planner.unlist(&kept)])?;
 
     if state.differs_from(&reading::digests(job.model, planner.spelling.dialect())?.definition) {

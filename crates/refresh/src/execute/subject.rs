@@ -3,9 +3,11 @@
 use dripstone_engine::{Relation, RelationKind};
 use dripstone_model::{Kind, Model, Sql, TableName};
 
+use super::operation::run_hooks;
 use super::query::Query;
 use super::{Job, Outcome, Work, build};
 use crate::plan::due::{self, Moment};
+use crate::plan::statements::Statement;
 use crate::state::{Identity, Record, State, own_table};
 use crate::{Action, Report};
 
@@ -86,14 +88,25 @@ impl<'a> Subject<'a> {
     }
 
     /// Gives the table the rows of one in the state's schema, exactly, and drops that one. `state` describes those rows.
-    pub(super) fn replace_with(&self, work: &mut Work, source: &str, state: State) -> Outcome<State> {
+    /// `hooks` run on the new table.
+    pub(super) fn replace_with(
+        &self,
+        work: &mut Work,
+        source: &str,
+        state: State,
+        hooks: &[Statement],
+    ) -> Outcome<State> {
         let (planner, source) = (work.planner, own_table(source));
         let plain = Model { kind: Kind::Table, ..self.job.model.clone() };
         let job = Job { model: &plain, ..*self.job };
         let subject = Subject { job: &job, stored: self.stored.clone(), record: self.record.clone() };
         let query = Query::describe(work, Sql::new(format!("SELECT * FROM {}", planner.table(&source)), None))?;
-        let (State { comments, indexes, storage, partitioning, identity, .. }, _) =
-            build::write(work, &subject, query, false, &[])?;
+        let (mut written, built) = build::write(work, &subject, query, false, hooks)?;
+        if !hooks.is_empty() {
+            run_hooks(work, &plain, hooks)?;
+            built.after_hooks(work, &plain, &mut written)?;
+        }
+        let State { comments, indexes, storage, partitioning, identity, .. } = written;
         work.run(
             state
                 .partitioned

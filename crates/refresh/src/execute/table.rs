@@ -109,13 +109,23 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     };
     let values = if incremental { state_before(work, &subject, &decision)? } else { None };
     let bounds = window.as_ref().map(|window| &window.range.bounds);
-    let context =
-        Context { incremental, window: bounds, state: values.as_ref(), partition: None, now: work.warehouse.clock() };
+    let context = Context {
+        incremental,
+        window: bounds,
+        state: values.as_ref(),
+        now: work.warehouse.clock(),
+        ..Context::default()
+    };
     // The state of an empty table is mostly NULL, which a template may refuse. The full query then has the last word.
     let has_no_mark = values.as_ref().is_none_or(|values| values.values().any(|value| *value == Value::Null));
     let script = match model.definition.render(&context) {
         Err(_) if known.full_query_is_empty && model.state_query.is_some() && has_no_mark => {
             model.definition.render(&Context { incremental: false, ..context })?
+        }
+        Err(error) if incremental && model.state_query.is_some() && has_no_mark => {
+            return Err(error
+                .hint("the stored state holds NULL; --full-refresh builds the table and its state anew")
+                .into());
         }
         script => script?,
     };

@@ -32,11 +32,17 @@ pub(crate) fn changed(listed: &[Part], records: &Records, retry: bool) -> Vec<Pa
     let is_changed = |part: &&Part| {
         records.get(&part.key).is_none_or(|record| {
             part.watermark > record.part.watermark
-                || part.signature != record.part.signature
+                || split_signature(part).0 != split_signature(&record.part).0
                 || retry && record.error.is_some()
         })
     };
     listed.iter().filter(|part| seen.insert(&part.key)).filter(is_changed).cloned().collect()
+}
+
+/// The signature as listed, and the digest of the partition's files if a run has added one.
+pub(crate) fn split_signature(part: &Part) -> (&str, &str) {
+    let signature = part.signature.as_deref().unwrap_or_default();
+    signature.split_once(':').unwrap_or((signature, ""))
 }
 
 pub(crate) fn chosen(records: &[PartRecord], choice: &PartChoice) -> Result<Vec<Part>, Diagnostic> {

@@ -1,7 +1,7 @@
 //! The table `partitions`: how each partition of a model's input was last loaded.
 
 use dripstone_engine::{Error, Result, Row, Session};
-use dripstone_model::{Part, TableName};
+use dripstone_model::{Part, Secrets, TableName, Value};
 use jiff::Timestamp;
 
 use super::{SCHEMA, cell};
@@ -23,6 +23,17 @@ impl PartRecord {
         Self { part, executed_at: None, seconds: 0.0, error: None, targets: Vec::new() }
     }
 
+    pub(crate) fn redacted(mut self, secrets: &Secrets) -> Self {
+        for value in self.part.values.values_mut() {
+            let text = value.to_string();
+            let shown = secrets.redact(&text);
+            if shown != text {
+                *value = Value::Text(shown);
+            }
+        }
+        self
+    }
+
     pub fn describe(&self) -> String {
         crate::plan::parts::describe(&self.part)
     }
@@ -39,7 +50,13 @@ impl PartRecord {
         let record = |mut row: Row| {
             let values = serde_json::from_str(row[1].as_deref().unwrap_or_default()).map_err(damaged)?;
             Ok(Self {
-                part: Part { key: cell(&row[0]), values, watermark: instant(&row[2]), signature: row[3].take() },
+                part: Part {
+                    key: cell(&row[0]),
+                    values,
+                    watermark: instant(&row[2]),
+                    signature: row[3].take(),
+                    files: Vec::new(),
+                },
                 executed_at: instant(&row[4]),
                 seconds: cell(&row[5]),
                 error: row[6].take(),
