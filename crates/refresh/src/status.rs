@@ -3,7 +3,7 @@
 use dripstone_engine::RelationKind;
 use dripstone_model::{Kind, Model, TableName, Trigger};
 
-use crate::execute::{Outcome, Work, list_parts};
+use crate::execute::{Outcome, Work, drop_unchanged, list_parts};
 use crate::plan::decision::OLDER_ROWS;
 use crate::plan::parts;
 use crate::plan::reading;
@@ -109,8 +109,9 @@ pub(crate) fn partitions(work: &mut Work, model: &Model, pending: bool) -> Outco
     let mut records = if is_recorded { PartRecord::of(work.session, &work.planner, &model.table)? } else { Vec::new() };
     if pending {
         let values = work.record(&model.table)?.state.and_then(|state| state.values);
-        let known = records.iter().map(|record| (record.part.key.clone(), record.clone())).collect();
-        let waiting = parts::changed(&list_parts(work, model, values.as_ref())?, &known, false);
+        let mut known = records.iter().map(|record| (record.part.key.clone(), record.clone())).collect();
+        let mut waiting = parts::changed(&list_parts(work, model, values.as_ref())?, &known, false);
+        drop_unchanged(model, &mut waiting, &mut known);
         let keys: std::collections::HashSet<_> = waiting.iter().map(|part| part.key.clone()).collect();
         records.retain(|record| !keys.contains(&record.part.key));
         records.extend(waiting.into_iter().map(PartRecord::pending));

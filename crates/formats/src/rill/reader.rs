@@ -116,6 +116,10 @@ impl Reader<'_> {
             let Some(glob) = fields.value("glob") else {
                 return self.side_query(key, for_sql, fields).map(Box::new).map(Resolver::Sql);
             };
+            if fields.value("sql").is_some() {
+                let error = Diagnostic::new(format!("`{key}` takes `sql` or `glob`, not both"));
+                fields.report(key, error.hint("a `dev` or `prod` block adds to it; there, set the other one to null"));
+            }
             let usual = self.input(fields).unwrap_or_else(|| for_glob.clone());
             let glob = if glob.is_string() { serde_json::json!({ "path": glob }) } else { glob };
             fields.within("glob", glob, |fields| self.glob(usual, fields)).map(Box::new).map(Resolver::Glob)

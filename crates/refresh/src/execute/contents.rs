@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use dripstone_model::Part;
+use dripstone_model::{Model, Part, Strategy};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::plan::parts::{Records, split_signature};
@@ -12,8 +12,12 @@ use crate::state::PartRecord;
 
 /// Adds a digest of its files to each signature, and keeps the partitions for which that is new.
 /// Gives the updated records of the others, which spare the next run from reading them.
-pub(super) fn drop_unchanged(pending: &mut Vec<Part>, records: &mut Records) -> Vec<PartRecord> {
+pub(crate) fn drop_unchanged(model: &Model, pending: &mut Vec<Part>, records: &mut Records) -> Vec<PartRecord> {
     let mut touched = Vec::new();
+    // Loading again is harmless there. The other strategies would repeat rows, or put them over newer ones.
+    if model.incremental().is_none_or(|it| it.strategy == Strategy::Sources) {
+        return touched;
+    }
     pending.retain_mut(|part| {
         // A file that cannot be read fails its partition, with the engine's message.
         let (false, Ok(digest)) = (part.files.is_empty(), digest(&part.files)) else { return true };

@@ -26,6 +26,7 @@ use std::collections::HashMap;
 
 use dripstone_model::{Dialect, Graph, Kind, Model, TableName};
 
+pub(crate) use self::contents::drop_unchanged;
 pub(crate) use self::failure::{Failure, Outcome};
 pub(crate) use self::operation::{calls_upsert, query};
 pub(crate) use self::partitioned::list as list_parts;

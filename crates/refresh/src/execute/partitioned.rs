@@ -215,13 +215,10 @@ fn set_course(work: &mut Work, job: &Job, draft_job: &Job) -> Outcome<Result<Cou
     }
     let mut records: Records = stored.into_iter().map(|record| (record.part.key.clone(), record)).collect();
     let mut pending = chosen.unwrap_or_else(|| parts::changed(&listed, &records, resumes));
-    // The other strategies would repeat a touched file's rows, or put them over newer ones.
-    if model.incremental().is_some_and(|it| it.strategy != Strategy::Sources) {
-        let touched = contents::drop_unchanged(&mut pending, &mut records);
-        if !touched.is_empty() && !work.is_plan() {
-            let table = if into_draft { &draft_job.model.table } else { &model.table };
-            work.run(planner.record_parts(table, &touched, true))?;
-        }
+    let touched = contents::drop_unchanged(model, &mut pending, &mut records);
+    if !touched.is_empty() && !work.is_plan() {
+        let table = if into_draft { &draft_job.model.table } else { &model.table };
+        work.run(planner.record_parts(table, &touched, true))?;
     }
     Ok(Ok(Course { decision, into_draft, is_fresh, incremental, values, listed, pending, records }))
 }

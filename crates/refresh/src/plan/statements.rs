@@ -1,6 +1,6 @@
 //! Users' hooks and operations, split and sorted by how each statement has to run.
 
-use dripstone_model::{Diagnostic, Sql, Upsert, tokens};
+use dripstone_model::{Diagnostic, Dialect, Sql, Upsert, tokens};
 
 use super::{Effect, Planner};
 
@@ -26,6 +26,14 @@ impl Statement {
     pub(crate) fn creates_outside(&self, index: &str) -> bool {
         let names = |word: &str| word.trim_matches('"').eq_ignore_ascii_case(index);
         matches!(self, Self::Outside(sql) if sql.text.to_lowercase().starts_with("create") && sql.text.split_whitespace().any(names))
+    }
+
+    /// Whether it creates a view that outlives the session and names `table`.
+    pub(crate) fn creates_view_of(&self, table: &str, dialect: Dialect) -> bool {
+        let Self::Plain { sql, defines: true, .. } = self else { return false };
+        let words = tokens::words(&sql.text.to_lowercase(), dialect);
+        let kind = words.iter().find(|word| !["create", "or", "replace", "materialized"].contains(&word.as_str()));
+        kind.is_some_and(|kind| kind == "view") && sql.text.contains(table)
     }
 
     pub(crate) fn is_outside(&self) -> bool {
