@@ -8,7 +8,10 @@ impl Secrets {
 
     pub fn add(&mut self, secret: &str) {
         if secret.len() >= Self::SHORTEST {
+            // As it is, and as a string of SQL, Python or JSON shows it.
+            let escaped = secret.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t");
             self.0.extend([secret.replace('\'', "''"), secret.to_owned()]);
+            self.0.extend([escaped.replace('\'', "\\'"), escaped.replace('"', "\\\""), escaped]);
             self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
             self.0.dedup();
         }
