@@ -105,7 +105,8 @@ impl Read {
         let outputs = self.outputs(&names, context)?;
         let named = |output: &Output| format!("{} AS {}", output.expression, self.dialect().identifier(&output.name));
         let list = outputs.iter().map(named).collect::<Vec<_>>().join(", ");
-        Ok(format!("SELECT {list} FROM {relation}{}", self.filter(&outputs, context, host)?.unwrap_or_default()))
+        let filter = self.filter(&relation, &outputs, context, host)?;
+        Ok(format!("SELECT {list} FROM {relation}{}", filter.unwrap_or_default()))
     }
 
     fn names(&self, query: &str, host: &mut dyn Host) -> Result<Vec<String>, Diagnostic> {
@@ -158,23 +159,60 @@ impl Read {
     }
 
     /// The mark is read from the table itself, so it cannot disagree with the rows.
-    fn filter(&self, outputs: &[Output], context: &Context, host: &mut dyn Host) -> Result<Option<String>, Diagnostic> {
+    fn filter(
+        &self,
+        relation: &str,
+        outputs: &[Output],
+        context: &Context,
+        host: &mut dyn Host,
+    ) -> Result<Option<String>, Diagnostic> {
         let Some(cursor) = &self.cursor else { return Ok(None) };
         let names: Vec<_> = outputs.iter().map(|output| output.from.clone()).collect();
         let from = find(&names, cursor, self.case)
             .map_err(|error| error.hint("`column_name` must be a column that is read"))?;
         let output = outputs.iter().find(|output| output.from == from).filter(|_| context.incremental);
-        let Some(Output { expression, name, .. }) = output else { return Ok(None) };
+        let Some(output @ Output { expression, name, .. }) = output else { return Ok(None) };
         let (table, target) = &self.own_table;
         let newest =
             format!("SELECT CAST(max({}) AS TEXT) AS mark FROM {}", target.identifier(name), target.table(table));
         let mark = host.rows(&Source::Target, &self.sql(newest))?.pop().and_then(|mut row| text(row.remove("mark")?));
+        if !self.repeats_are_harmless {
+            self.report_missed(relation, output, mark.as_deref(), host)?;
+        }
         Ok(match (mark.map(|mark| self.dialect().literal(&mark)), self.repeats_are_harmless) {
             (Some(mark), true) => Some(format!(" WHERE {expression} >= {mark} OR {expression} IS NULL")),
             (Some(mark), false) => Some(format!(" WHERE {expression} > {mark}")),
             (None, true) => None,
             (None, false) => Some(format!(" WHERE {expression} IS NOT NULL")),
         })
+    }
+
+    /// Without a key, a late row that ties with the mark or has none cannot be told from those stored, only counted.
+    fn report_missed(
+        &self,
+        relation: &str,
+        cursor: &Output,
+        mark: Option<&str>,
+        host: &mut dyn Host,
+    ) -> Result<(), Diagnostic> {
+        let mut count = |source: &Source, dialect: Dialect, relation: &str, column: &str| {
+            let tie = mark.map(|mark| format!(" OR {column} = {}", dialect.literal(mark))).unwrap_or_default();
+            let query = format!("SELECT CAST(count(*) AS TEXT) AS n FROM {relation} WHERE {column} IS NULL{tie}");
+            let row = host.rows(source, &self.sql(query))?.pop();
+            Ok::<u64, Diagnostic>(row.and_then(|mut row| text(row.remove("n")?)?.parse().ok()).unwrap_or(0))
+        };
+        let (table, target) = &self.own_table;
+        let offered = count(&self.source, self.dialect(), relation, &cursor.expression)?;
+        let stored = count(&Source::Target, *target, &target.table(table), &target.identifier(&cursor.name))?;
+        if offered > stored {
+            host.log(&format!(
+                "warning: an append cannot fetch late rows whose `{}` is NULL or equals the greatest stored, and \
+                 {} will be missing; use `merge` with a `unique_key`, or load them with --full-refresh",
+                cursor.from,
+                offered - stored
+            ));
+        }
+        Ok(())
     }
 }
 
