@@ -31,6 +31,7 @@ class Warehouse:
         self.has_given_rows = False
         self.has_taken_rows = False
         self._numbers = count()
+        self._fetched_types: dict[str, str] = {}
 
     def quote(self, name: str) -> str:
         mark = "`" if self.dialect == "bigquery" else '"'
@@ -61,6 +62,7 @@ class Warehouse:
 
         self.has_given_rows = True
         types = self.columns(query)
+        self._fetched_types |= types
         outputs = ", ".join(f"{self._exported(name, kind)} AS {self.quote(name)}" for name, kind in types.items())
         file = self._new_file()
         self.ask("export", [f"SELECT {outputs} FROM (\n{query}\n) AS fetched", str(file)])
@@ -72,7 +74,10 @@ class Warehouse:
         return table
 
     def store(self, table: pa.Table, destination: str | None = None) -> str:
-        """A query for the target that gives these rows. A column without values takes its type from `destination`."""
+        """A query for the target that gives these rows.
+
+        A column without values takes the type of its namesake in `destination`, or else in the rows fetched.
+        """
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -102,6 +107,8 @@ class Warehouse:
         # pandas calls such a column's type float, whatever it would have held.
         blank = [name for name in names if table.column(name).null_count == table.num_rows]
         stored = self.columns(f"SELECT * FROM {destination}") if blank and destination else {}
+        untyped = [name for name in blank if pa.types.is_null(table.column(name).type)]
+        stored = {name: kind for name, kind in self._fetched_types.items() if name in untyped} | stored
         values |= {name: f"CAST(NULL AS {stored[name]})" for name in blank if name in stored}
         if not values:
             return query
@@ -126,6 +133,8 @@ class Warehouse:
         import pyarrow as pa
 
         kind = column.type
+        if pa.types.is_nested(kind) and _holds_duration(kind):
+            raise Refusal(f"the column `{name}` has durations inside it, which cannot be stored", "use numbers or text")
         if pa.types.is_interval(kind):
             spans = column.to_pylist()
             if any(span and span.months for span in spans):
@@ -147,6 +156,12 @@ class Warehouse:
                 return column
             hint = "round it to microseconds, or to 38 digits, or return it as text"
             raise Refusal(f"the column `{name}` cannot be stored without loss: {error}", hint) from error
+
+
+def _holds_duration(kind: pa.DataType) -> bool:
+    import pyarrow as pa
+
+    return pa.types.is_duration(kind) or any(_holds_duration(kind.field(n).type) for n in range(kind.num_fields))
 
 
 def _has_months(name: str) -> Refusal:
