@@ -2,12 +2,12 @@
 
 import faulthandler
 import gc
-import os
 from pathlib import Path
 from typing import Any
 
 from .channel import Channel
 from .failures import explain
+from .isolation import isolated
 from .modules import add_import_folders
 
 
@@ -31,9 +31,8 @@ def main() -> None:
     add_import_folders(project)
     while True:
         request = channel.receive()
-        os.chdir(project)
         try:
-            outcome = {"done": serve(request, channel)}
+            outcome = {"done": isolated(serve, request, channel)}
         except BaseException as error:
             outcome = {"failed": explain(error, project)}
         channel.finish(outcome)

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import ibis
 import ibis.expr.operations as ops
 from ibis.backends.sql import SQLBackend, compilers
-from ibis.backends.sql.compilers.base import SQLGlotCompiler
 from ibis.expr.operations.udf import InputType
 from sqlglot import ErrorLevel, exp
 
-from . import frames
+from . import frames, postgres
 from .failures import Refusal
 from .warehouse import Warehouse
 
@@ -28,7 +27,7 @@ class Backend(SQLBackend):
         # Ibis takes backends with equal arguments for one and the same.
         super().__init__(next(_serial_numbers))
         self.name = warehouse.dialect
-        self.compiler = getattr(compilers, warehouse.dialect).compiler
+        self.compiler = postgres.Compiler() if self.name == "postgres" else getattr(compilers, self.name).compiler
         self._warehouse = warehouse
         self._stored: dict[ops.InMemoryTable, str] = {}
 
@@ -58,9 +57,7 @@ class Backend(SQLBackend):
         if foreign:
             copies = {table: ibis.memtable(table.to_expr().to_pyarrow()).op() for table in foreign}
             expr = expr.op().replace(copies).to_expr()
-        # For the sake of its driver, Ibis's PostgreSQL compiler would turn JSON columns into text.
-        compiler = SQLGlotCompiler if self.name == "postgres" else type(self.compiler)
-        tree = compiler.to_sqlglot(self.compiler, expr, params=params, limit=limit)
+        tree = self.compiler.to_sqlglot(expr, params=params, limit=limit)
         return self._with_memtables(expr, tree.sql(self.dialect, copy=False, unsupported_level=ErrorLevel.RAISE))
 
     def is_foreign(self, expr: ibis.Expr) -> bool:

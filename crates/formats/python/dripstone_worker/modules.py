@@ -8,6 +8,9 @@ from types import CodeType, ModuleType
 
 from ascend.resources import Declaration, declarations
 
+# The parts of each name of a module run from the project's files.
+_loaded: list[list[str]] = []
+
 
 def import_folders(project: Path) -> list[Path]:
     return [project / "src", project]
@@ -17,6 +20,7 @@ class _UncachedLoader(SourceFileLoader):
     """Cached bytecode would litter the project, and miss an edit made within the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
+        _loaded.append(fullname.split("."))
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
@@ -32,6 +36,14 @@ def add_import_folders(project: Path) -> None:
     sys.path.append(root)
 
 
+def forget_project_modules() -> None:
+    """The next import runs them afresh. Their packages go too, since they hold them as attributes."""
+    names = {".".join(parts[:length]) for parts in _loaded for length in range(1, len(parts) + 1)}
+    _loaded.clear()
+    for name in names:
+        sys.modules.pop(name, None)
+
+
 def parse(path: str, text: str) -> ast.Module:
     return ast.parse(text, str(Path(path).absolute()))
 
@@ -42,6 +54,7 @@ def load(path: str, tree: ast.Module) -> list[Declaration]:
     module.__file__ = str(Path(path).absolute())
     module.__package__ = module.__name__.rpartition(".")[0]
     sys.modules[module.__name__] = module
+    _loaded.append(module.__name__.split("."))
     declarations.clear()
     exec(compile(tree, module.__file__, "exec", dont_inherit=True), vars(module))
     # Importing another component's file also runs its decorator.

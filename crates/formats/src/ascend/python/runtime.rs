@@ -26,7 +26,9 @@ const FILES: &[(&str, &str)] = files![
     "dripstone_worker/failures.py",
     "dripstone_worker/fingerprint.py",
     "dripstone_worker/frames.py",
+    "dripstone_worker/isolation.py",
     "dripstone_worker/modules.py",
+    "dripstone_worker/postgres.py",
     "dripstone_worker/running.py",
     "dripstone_worker/warehouse.py",
 ];
