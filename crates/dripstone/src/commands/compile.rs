@@ -48,13 +48,10 @@ fn kind(model: &Model) -> String {
 
 fn model_json(context: &Context, graph: &Graph, index: usize) -> Value {
     let model = &graph.models()[index];
-    let query = |incremental| {
-        let script = model
-            .definition
-            .render(&Rendering { incremental, now: jiff::Timestamp::now(), ..Rendering::default() })
-            .ok()?;
-        script.query.map(|Sql { text, .. }| context.redact(&text))
-    };
+    let now = jiff::Timestamp::now();
+    let render = |incremental| model.definition.render(&Rendering { incremental, now, ..Rendering::default() }).ok();
+    let text = |sql: &Sql| context.redact(&sql.text);
+    let (full, incremental) = (render(false).unwrap_or_default(), model.incremental().and_then(|_| render(true)));
     json!({
         "name": model.table.to_string(),
         "format": model.format.name(),
@@ -65,7 +62,9 @@ fn model_json(context: &Context, graph: &Graph, index: usize) -> Value {
         "tags": model.tags,
         "disabled": model.disabled,
         "description": model.docs.description,
-        "sql": query(false),
-        "incremental_sql": model.incremental().and_then(|_| query(true)),
+        "before": full.before.iter().map(text).collect::<Vec<_>>(),
+        "sql": full.query.as_ref().map(text),
+        "after": full.after.iter().map(text).collect::<Vec<_>>(),
+        "incremental_sql": incremental.and_then(|script| script.query.as_ref().map(text)),
     })
 }
