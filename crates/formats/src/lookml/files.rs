@@ -1,6 +1,6 @@
 //! Finds and reads LookML files: projects, their manifests and imports, and what an `include` reaches.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
@@ -57,6 +57,8 @@ pub struct File {
     /// Empty if it could not be read.
     pub source: Arc<SourceFile>,
     pub tree: Outcome<Node>,
+    /// Some model includes it.
+    pub is_reached: Cell<bool>,
 }
 
 type Included = Rc<[Rc<File>]>;
@@ -110,7 +112,13 @@ impl<'a> Files<'a> {
             let read = source::read(self.folder, path);
             let source = read.clone().unwrap_or_else(|_| SourceFile::new(path, ""));
             let tree = read.and_then(|file| syntax::parse(&file, &|text| project.constants.expand(text)));
-            Rc::new(File { path: path.to_owned(), project: Rc::clone(project), source, tree })
+            Rc::new(File {
+                path: path.to_owned(),
+                project: Rc::clone(project),
+                source,
+                tree,
+                is_reached: Cell::new(false),
+            })
         };
         Rc::clone(self.parsed.borrow_mut().entry(path.to_owned()).or_insert_with(load))
     }
@@ -124,6 +132,7 @@ impl<'a> Files<'a> {
             if position == 0 && !seen.insert(Rc::as_ptr(&file)) {
                 continue;
             }
+            file.is_reached.set(true);
             let Ok(tree) = &file.tree else {
                 broken(&file);
                 continue;

@@ -40,15 +40,12 @@ pub fn model(named: Named, surroundings: &Arc<Surroundings>) -> Model {
 fn define(model: &mut Model, rendering: Rendering) -> Outcome<()> {
     let (compiled, context) = (&rendering.compiled, Context::default());
     (model.kind, model.layout) = (compiled.kind.clone(), compiled.layout.clone());
-    let own_trigger = |table: &&TableName| {
-        **table == rendering.table
-            && compiled.drafts().all(|draft| {
-                compiled.marks.tables(draft).all(|view| rendering.tables.get(view) != Some(&rendering.table))
-            })
-    };
+    let table_of = |view: &String| rendering.tables.get(view).cloned();
+    // A trigger may look at the very table that it is for.
     model.dependencies =
-        compiled.reads().filter_map(|view| rendering.tables.get(view)).filter(|it| !own_trigger(it)).cloned().collect();
+        compiled.persistence.follows.iter().filter_map(table_of).filter(|it| *it != model.table).collect();
     for draft in compiled.drafts() {
+        model.dependencies.extend(compiled.marks.tables(draft).filter_map(table_of));
         model.dependencies.extend(rendering.linked(draft, &context, &rendering.scratch())?.1);
         refuse_own_source(model, draft, &rendering.surroundings.settings)?;
     }

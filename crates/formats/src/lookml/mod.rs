@@ -38,7 +38,7 @@ use crate::{Settings, source};
 use definition::Surroundings;
 use files::{File, Files};
 use scope::Scope;
-use syntax::PERSISTENCE;
+use syntax::{Node, PERSISTENCE};
 use table::Table;
 use versions::Named;
 
@@ -76,6 +76,7 @@ pub fn read(settings: &Settings, remarks: &mut Remarks) -> Option<Box<dyn Front>
     tables.extend(broken.values().filter_map(lost_tables));
 
     warnings.extend(files.warnings.take());
+    warnings.extend(own.iter().filter(|file| !file.is_reached.get()).flat_map(|file| unbuilt_tables(file)));
     warnings.extend(own.iter().chain(broken.values()).filter_map(|file| file.tree.as_ref().err().cloned()));
     warnings.extend(tables.iter().flat_map(|it| &it.table.compiled).flat_map(|it| it.warnings.clone()));
     let errors = tables.iter().filter_map(|it| it.table.compiled.as_ref().err());
@@ -88,6 +89,14 @@ pub fn read(settings: &Settings, remarks: &mut Remarks) -> Option<Box<dyn Front>
 
 fn model_name(file: &Rc<File>) -> Option<&str> {
     file.path.rsplit('/').next()?.strip_suffix(MODEL_ENDING)
+}
+
+fn unbuilt_tables(file: &File) -> impl Iterator<Item = Diagnostic> {
+    let views = file.tree.iter().flat_map(|tree| tree.all("view"));
+    let is_persistent = |view: &&Arc<Node>| view.get("derived_table").and_then(|it| table::persistence(it)).is_some();
+    views
+        .filter(is_persistent)
+        .map(|view| view.error(format!("`{}` is not built: no model includes its file", view.text)))
 }
 
 /// A broken model that stands for whatever tables a file that cannot be parsed may define.

@@ -99,7 +99,7 @@ fn table(name: String, owner: &Node, block: &Node, compiled: Outcome<Compiled>) 
     Table { name, origin: owner.at.clone(), sources, compiled: compiled.map_err(|error| error.at(owner.at.clone())) }
 }
 
-/// Those that may hold `key`, bar templates. One that cannot be resolved joins `tables` if it plainly defines any.
+/// Those that may hold `key`, bar templates. One that cannot be resolved joins `tables` if it or a parent defines any.
 fn resolved(
     definitions: &Definitions,
     key: &str,
@@ -112,12 +112,16 @@ fn resolved(
             Ok(node) if node.word("extension") == Some("required") => {}
             Ok(node) => found.push((name.clone(), node)),
             Err(error) => {
+                let parents = declarations.iter().flat_map(|node| node.items("extends"));
+                let parents: Vec<_> = parents.filter_map(|parent| definitions.get(&parent.text).ok()).collect();
                 let mut names = Vec::new();
-                for block in declarations.iter().flat_map(|node| node.all(key)).filter(|block| is_wanted(block)) {
+                for block in
+                    declarations.iter().chain(&parents).flat_map(|node| node.all(key)).filter(|block| is_wanted(block))
+                {
                     let name = if block.text.is_empty() { name.clone() } else { format!("{name}__{}", block.text) };
                     if !names.contains(&name) {
                         names.push(name.clone());
-                        tables.push(table(name, block, block, Err(error.clone())));
+                        tables.push(table(name, &declarations[0], block, Err(error.clone())));
                     }
                 }
             }
