@@ -19,8 +19,8 @@ pub enum Hole {
     Table(String),
     /// What `${SQL_TABLE_NAME}` stands for.
     Destination,
-    /// A literal to compare a column with, as `Times` describes it.
-    Time { moment: Moment, datatype: Datatype, zone: Option<TimeZone> },
+    /// A literal to compare a column with, as `Times` describes it. `clock` is the zone that says what day it is.
+    Time { moment: Moment, clock: Option<TimeZone>, datatype: Datatype, zone: Option<TimeZone> },
     /// The clock's time as a wall-clock literal, here or in the database's zone.
     Now(Option<TimeZone>),
     /// Whether these times are in the window.
@@ -134,8 +134,8 @@ impl Marks {
             Hole::Now(zone) => {
                 Ok(speller.time_literal(zone.as_ref().unwrap_or(database_zone).to_datetime(context.now)))
             }
-            Hole::Time { moment, datatype, zone } => {
-                let time = moment.resolve(context.now, zone.as_ref().unwrap_or(database_zone))?;
+            Hole::Time { moment, clock, datatype, zone } => {
+                let time = moment.resolve(context.now, clock.as_ref().unwrap_or(database_zone))?;
                 filling.literal(time, *datatype, zone.as_ref(), Side::Exact)
             }
             Hole::Window(times) => {
@@ -200,7 +200,7 @@ pub fn plain(draft: &str) -> String {
     let text = |(position, part): (usize, &'_ str)| match position % 2 {
         0 => part.to_owned(),
         _ if part.contains(':') => String::new(),
-        _ => "hole".to_owned(),
+        _ => "dripstone_hole".to_owned(),
     };
     draft.split('\0').enumerate().map(text).collect()
 }

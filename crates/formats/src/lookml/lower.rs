@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use dripstone_model::{Context, Diagnostic, Format, Kind, Model, Script, Sql, TableName, Trigger};
+use dripstone_model::{Context, Diagnostic, Format, Kind, Model, Script, TableName, Trigger};
 
 use super::Outcome;
 use super::definition::{Rendering, Surroundings};
-use super::draft::plain;
 use super::schedule::When;
 use super::versions::Named;
-use crate::catalog::Catalog;
+use crate::Settings;
 use crate::naming::Naming;
-use crate::{Settings, references};
 
 /// The name as the project spells it, and in the target.
 pub fn names(name: &str, settings: &Settings, errors: &mut Vec<Diagnostic>) -> (TableName, TableName) {
@@ -47,7 +45,6 @@ fn define(model: &mut Model, rendering: Rendering) -> Outcome<()> {
     for draft in compiled.drafts() {
         model.dependencies.extend(compiled.marks.tables(draft).filter_map(table_of));
         model.dependencies.extend(rendering.linked(draft, &context, &rendering.scratch())?.1);
-        refuse_own_source(model, draft, &rendering.surroundings.settings)?;
     }
     model.dependencies.sort();
     model.dependencies.dedup();
@@ -57,21 +54,4 @@ fn define(model: &mut Model, rendering: Rendering) -> Outcome<()> {
     });
     model.definition = Arc::new(rendering);
     Ok(())
-}
-
-/// Looker keeps its tables in a schema of their own, where a view may share the name of the table that it reads.
-fn refuse_own_source(model: &Model, draft: &str, settings: &Settings) -> Outcome<()> {
-    let (text, table) = (plain(draft), &model.table);
-    if !text.to_lowercase().contains(&table.name.to_lowercase()) {
-        return Ok(());
-    }
-    let mut own = Catalog::default();
-    own.add(table, table, true);
-    let (linked, found) = references::link(Sql::new(text.as_str(), None), &own, settings);
-    // A name that had to be respelt to mean this table means another as it stands.
-    if found.is_empty() || linked.text != text {
-        return Ok(());
-    }
-    Err(Diagnostic::new(format!("`{table}` would replace the table that it reads"))
-        .hint("rename the view, or set `schema` in dripstone.yaml to keep persistent tables apart"))
 }

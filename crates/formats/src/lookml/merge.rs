@@ -29,7 +29,8 @@ pub fn merge(base: &Node, over: &Node) -> Outcome<Node> {
             return !is_merged(old) && !is_additive(old)
                 || key == "explore_source" && over.word(key) != Some(&old.text);
         }
-        RIVALS.iter().any(|group| group.contains(&key) && group.iter().any(|rival| set.contains(rival)))
+        let is_chosen = |rival: &&str| set.contains(rival) && over.word(rival) != Some("no");
+        RIVALS.iter().any(|group| group.contains(&key) && group.iter().any(is_chosen))
     };
 
     let kept: Vec<_> = base.children.iter().filter(|old| !is_replaced(old)).collect();

@@ -5,6 +5,7 @@
 //! ```
 
 mod basis;
+mod clashes;
 mod comments;
 mod constants;
 mod definition;
@@ -117,12 +118,14 @@ impl Front for Tables {
         self.names.iter().for_each(|(declared, table)| catalog.add(declared, table, true));
     }
 
-    fn lower(self: Box<Self>, settings: &Settings, catalog: &Catalog, _: &mut Remarks) -> Vec<Model> {
+    fn lower(mut self: Box<Self>, settings: &Settings, catalog: &Catalog, _: &mut Remarks) -> Vec<Model> {
         let (own, mut others) = (self.names.iter().map(|(_, table)| table).collect::<HashSet<_>>(), Catalog::default());
         for entry in catalog.entries().iter().filter(|entry| !own.contains(&entry.table)) {
             let is_findable = catalog.named_in_any_case(&entry.declared.name).any(|it| it.table == entry.table);
             others.add(&entry.declared, &entry.table, is_findable);
         }
+        let places: Vec<_> = self.names.iter().map(|(_, table)| table).collect();
+        clashes::refuse(&mut self.tables, &places, settings);
         let zone = settings.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC);
         let surroundings = Arc::new(Surroundings { settings: settings.clone(), zone, others });
         self.tables.into_iter().map(|named| lower::model(named, &surroundings)).collect()

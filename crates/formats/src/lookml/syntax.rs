@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dripstone_model::{Diagnostic, Location, SourceFile};
+use dripstone_model::{Diagnostic, Location, SourceFile, nearest};
 
 use super::Outcome;
 
@@ -86,6 +86,13 @@ impl Node {
             }
             None => Ok(()),
         }
+    }
+
+    /// Like `allow_only`, for blocks with too many harmless parameters to list: only a near miss is refused.
+    pub fn refuse_slips(&self, known: &[&str]) -> Outcome<()> {
+        let keys = self.children.iter().map(|child| child.key.as_str());
+        let harmless: Vec<_> = keys.filter(|key| nearest(key, known.iter().copied()).is_none()).collect();
+        self.allow_only(&[known, &harmless])
     }
 
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {

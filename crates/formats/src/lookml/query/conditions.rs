@@ -2,8 +2,8 @@
 
 use dripstone_model::Diagnostic;
 
-use super::Compiler;
 use super::fields::{Field, Type};
+use super::{Compiler, Filter};
 use crate::lookml::draft::Hole;
 use crate::lookml::filters::{self, dates, numbers, strings};
 use crate::lookml::time::{Cycle, Datatype, Moment, Timeframe, Times};
@@ -39,12 +39,21 @@ impl Compiler<'_> {
         }
         let sql = match (field.node.key.as_str(), grammar(field)) {
             ("filter", Grammar::YesNo) => self.value(field)?,
-            ("filter", _) => return self.expanding(field.full_name(), |this| this.own_sql(field)),
+            ("filter", _) => return self.templated(field, expression),
             // Dates are compared as they are stored, so that the engine can skip rows.
             (_, Grammar::Dates) => self.times(field)?.sql,
             _ => self.value(field)?,
         };
         self.test(field, &sql, expression)
+    }
+
+    /// A `filter` field's own SQL, whose `condition` tags take the expression even if only a measure gives it.
+    fn templated(&mut self, field: &Field, expression: &str) -> Outcome<String> {
+        let (count, is_new) = (self.query.filters.len(), !self.filters_on(field).iter().any(|it| it == expression));
+        self.query.filters.extend(is_new.then(|| Filter { field: field.full_name(), expression: expression.into() }));
+        let sql = self.within(field, |this| this.own_sql(field));
+        self.query.filters.truncate(count);
+        sql
     }
 
     /// Whether `sql` meets a filter that is written for `field`.
@@ -70,7 +79,10 @@ impl Compiler<'_> {
     }
 
     fn moment(&mut self, moment: Moment, times: &Times) -> String {
-        self.marks.hole(Hole::Time { moment, datatype: times.datatype, zone: times.zone.clone() })
+        // A date has no zone to convert from, yet today is still the query's day.
+        let is_date = matches!(times.datatype, Datatype::Date | Datatype::YyyyMmDd);
+        let clock = if is_date { &self.query.zone } else { &times.zone }.clone();
+        self.marks.hole(Hole::Time { moment, clock, datatype: times.datatype, zone: times.zone.clone() })
     }
 
     /// The query's filters on this field.

@@ -33,7 +33,13 @@ impl Compiler<'_> {
             }
             _ if field.is_measure() => this.measure(field),
             _ if field.node.get("case").is_some() => this.case(field),
-            (_, "string" | "number" | "int" | "yesno" | "zipcode") => this.own_sql(field),
+            (_, "string" | "number" | "int" | "zipcode") => this.own_sql(field),
+            (_, "yesno") => {
+                // A native table stores `Yes` and `No`, which its own view goes on to read as truth values.
+                let sql = this.own_sql(field)?;
+                let is_text = this.native_column(&field.place, &sql).is_some_and(|it| it.declared_type() == "yesno");
+                Ok(if is_text { format!("({sql} = 'Yes')") } else { sql })
+            }
             (_, "tier" | "bin") => this.tier(field),
             (_, "location") => {
                 let [latitude, longitude] =
@@ -46,7 +52,8 @@ impl Compiler<'_> {
 
     /// The column behind a field of time.
     pub(super) fn times(&mut self, field: &Field) -> Outcome<Times> {
-        let sql = self.within(field, |this| this.own_sql(field))?;
+        let own = |this: &mut Self| if field.is_measure() { this.measure(field) } else { this.own_sql(field) };
+        let sql = self.within(field, own)?;
         let times = self.times_of(field, &sql)?;
         // A native table stores most timeframes as text, which its own view goes on to read as times.
         let parsed = match self.native_column(&field.place, &sql).and_then(|source| source.timeframe()) {
@@ -68,7 +75,7 @@ impl Compiler<'_> {
         Ok(Times { sql: sql.to_owned(), datatype, zone: self.query.zone.clone().filter(|_| converts) })
     }
 
-    fn within(&mut self, field: &Field, work: impl FnOnce(&mut Self) -> Outcome<String>) -> Outcome<String> {
+    pub(super) fn within(&mut self, field: &Field, work: impl FnOnce(&mut Self) -> Outcome<String>) -> Outcome<String> {
         self.reach(&field.place.alias)?;
         self.expanding(field.full_name(), work)
     }

@@ -137,6 +137,10 @@ impl<'a> Parser<'a, '_> {
     fn field(&mut self, reference: &str) -> Outcome<String> {
         let field = self.compiler.field(reference, self.place)?;
         match field.timeframe() {
+            // NULL counts as No, as it does in a column and in a filter.
+            None if field.declared_type() == "yesno" => {
+                Ok(format!("COALESCE({}, FALSE)", self.compiler.value(&field)?))
+            }
             None | Some(Timeframe::Cyclic(_)) => self.compiler.value(&field),
             Some(timeframe) => {
                 self.compiler.times(&field).map(|times| self.compiler.timeframes.typed(&times, timeframe))

@@ -53,9 +53,8 @@ impl Compiler<'_> {
             Some((alias, name)) => (self.place(alias, place)?, name),
             None => (place.clone(), reference.trim()),
         };
-        let mut fields = place.view.children.iter().rev();
-        let Some((node, kind)) = fields.find_map(|node| self.answers(node, name).map(|kind| (Arc::clone(node), kind)))
-        else {
+        let fields = place.view.children.iter().filter_map(|node| Some((Arc::clone(node), self.answers(node, name)?)));
+        let Some((node, kind)) = fields.max_by_key(|(node, _)| claim(node, name)) else {
             return Err(unknown(name, &place.view));
         };
         self.basis.add(&place.view.text, &node);
@@ -100,6 +99,18 @@ impl Compiler<'_> {
             _ => None,
         });
         Some(kind.unwrap_or(Type::Declared))
+    }
+}
+
+/// A group answers to any timeframe and a field to its aliases, but neither hides a field declared under that name.
+fn claim(node: &Node, name: &str) -> u8 {
+    let own = &node.text;
+    let is_timeframe = |it: &Arc<Node>| name == format!("{own}_{}", it.text);
+    let is_interval = |it: &Arc<Node>| name == format!("{}s_{own}", it.text);
+    if own == name {
+        2
+    } else {
+        u8::from(node.items("timeframes").any(is_timeframe) || node.items("intervals").any(is_interval))
     }
 }
 

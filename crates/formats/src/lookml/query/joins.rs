@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dripstone_model::Diagnostic;
+use dripstone_model::{Diagnostic, tokens};
 
 use super::{Compiler, Place};
 use crate::lookml::Outcome;
+use crate::lookml::draft::plain;
 use crate::lookml::syntax::Node;
 
 const JOIN_LIMIT: usize = 200;
@@ -18,11 +19,13 @@ pub struct Join {
     /// The `sql_where` and `sql_having` that it brings.
     pub row_test: Option<String>,
     pub group_test: Option<String>,
-    /// The aliases that it needs, directly or not.
+    /// The aliases that it hangs from, directly or not.
     ancestors: BTreeSet<String>,
     /// Whether a row of its view may meet many rows on the left, and a row on the left many of its view.
     many_left: bool,
     many_right: bool,
+    /// It needs or spells the alias of a join whose rows repeat, and so may hang from it.
+    may_repeat: bool,
     kind: &'static str,
 }
 
@@ -69,10 +72,22 @@ impl Compiler<'_> {
         self.query.used.clear();
         let mut join = self.compile_join(&node, base).map_err(|error| error.at(node.at.clone()))?;
         waiting.push(alias.to_owned());
-        for needed in std::mem::take(&mut self.query.used).into_iter().filter(|needed| needed != alias) {
-            self.add_join(&needed, base, joins, waiting)?;
-            join.ancestors.extend(joins.iter().filter(|it| it.alias == needed).flat_map(|it| it.ancestors.clone()));
-            join.ancestors.insert(needed);
+        let needs = std::mem::take(&mut self.query.used);
+        for needed in needs.iter().filter(|needed| *needed != alias) {
+            self.add_join(needed, base, joins, waiting)?;
+        }
+        // `required_joins` and `sql_where` may name a join that stands beside this one, so only the clause counts.
+        let words = tokens::words(&plain(&join.clause), self.speller.0);
+        let is_spelt = |alias: &str| {
+            words.windows(2).any(|pair| pair[1] == "." && pair[0].trim_matches(['"', '`']).eq_ignore_ascii_case(alias))
+        };
+        for other in joins.iter() {
+            let (is_needed, is_spelt) = (needs.contains(&other.alias), is_spelt(&other.alias));
+            if join.ancestors.contains(&other.alias) || is_needed && is_spelt {
+                join.ancestors.extend(other.ancestors.iter().chain([&other.alias]).cloned());
+            }
+            let repeats = other.many_left && !other.clause.is_empty() || other.may_repeat;
+            join.may_repeat |= repeats && (is_needed || is_spelt);
         }
         waiting.pop();
         joins.push(join);
@@ -80,6 +95,7 @@ impl Compiler<'_> {
     }
 
     fn compile_join(&mut self, node: &Node, base: &Place) -> Outcome<Join> {
+        node.refuse_slips(&["relationship", "sql", "sql_on", "sql_where", "sql_having"])?;
         let kind = match node.word("type").unwrap_or("left_outer") {
             "left_outer" => "LEFT",
             "inner" => "INNER",
@@ -92,18 +108,21 @@ impl Compiler<'_> {
         let Some((left @ ("one" | "many"), right @ ("one" | "many"))) = relationship.split_once("_to_") else {
             return Err(node.error(format!("`{relationship}` is not a relationship, such as many_to_one")));
         };
+        let place = self.place(&node.text, base)?;
+        let clause = self.clause(node, kind, &place, base)?;
+        let ancestors = self.query.used.iter().filter(|alias| **alias != node.text).cloned().collect();
         for required in node.items("required_joins") {
             self.reach(&required.text)?;
         }
-        let place = self.place(&node.text, base)?;
         let mut test = |key| node.sql(key).map(|sql| self.join_sql(sql, &place, base)).transpose();
         let (row_test, group_test) = (test("sql_where")?, test("sql_having")?);
         Ok(Join {
             alias: node.text.clone(),
-            clause: self.clause(node, kind, &place, base)?,
+            clause,
             row_test,
             group_test,
-            ancestors: BTreeSet::new(),
+            ancestors,
+            may_repeat: false,
             many_left: left == "many",
             many_right: right == "many",
             kind,
@@ -161,7 +180,9 @@ pub fn effects(joins: &[Join], base: &str) -> (BTreeSet<String>, BTreeSet<String
             };
             join.many_right && real().any(|other| leads_here(other) && !is_in_line(other))
         };
-        if real().any(|join| if leads_here(join) { join.many_left || branches(join) } else { join.many_right }) {
+        if real().any(|join| {
+            if leads_here(join) { join.many_left || join.may_repeat || branches(join) } else { join.many_right }
+        }) {
             repeated.insert(alias.to_owned());
         }
         if real().any(|join| join.kind == "FULL" || join.alias == alias && join.kind == "LEFT") {

@@ -9,6 +9,7 @@ use crate::lookml::dialect::Reduction;
 impl Compiler<'_> {
     pub(super) fn measure(&mut self, field: &Field) -> Outcome<String> {
         let (node, kind) = (&field.node, field.declared_type());
+        node.refuse_slips(&["filters", "sql", "sql_distinct_key"])?;
         let mut tests = Vec::new();
         for filter in filters(node)? {
             let test = self.field(&filter.field, &field.place).and_then(|on| self.condition(&on, &filter.value));
@@ -19,6 +20,8 @@ impl Compiler<'_> {
             false => format!("CASE WHEN {} THEN {value} END", tests.join(" AND ")),
         };
 
+        let is_computed =
+            matches!(kind, "number" | "int" | "string" | "yesno" | "zipcode") || field.timeframe().is_some();
         let reduction = match kind {
             "sum" | "sum_distinct" => Reduction::Sum,
             "average" | "avg" | "average_distinct" => Reduction::Average,
@@ -35,8 +38,8 @@ impl Compiler<'_> {
                 let value = filtered(self.selected(&listed)?);
                 return Ok(self.speller.list(&value));
             }
-            "number" | "int" | "string" | "yesno" | "zipcode" if tests.is_empty() => return self.own_sql(field),
-            "number" | "int" | "string" | "yesno" | "zipcode" => {
+            _ if is_computed && tests.is_empty() => return self.own_sql(field),
+            _ if is_computed => {
                 return Err(node
                     .error(format!("a measure of type `{kind}` cannot have `filters`"))
                     .hint("filter the measures that it is made of"));

@@ -79,8 +79,8 @@ struct Query {
     /// The aliases whose rows the joins repeat, and those that they may leave NULL.
     repeated: BTreeSet<String>,
     optional: BTreeSet<String>,
-    /// For each alias, the name that its derived table has in the `WITH` clause.
-    inlined: HashMap<String, String>,
+    /// For an alias and its view, the name that the derived table has in the `WITH` clause.
+    inlined: HashMap<(String, String), String>,
 }
 
 /// Compiles one persistent table.

@@ -68,6 +68,7 @@ impl Compiler<'_> {
 
     fn enter(&mut self, name: &str) -> Outcome<(Arc<Node>, Place)> {
         let explore = self.scope.explores.get(name)?;
+        explore.refuse_slips(&["sql_always_where", "sql_always_having"])?;
         DECISIVE.iter().filter_map(|key| explore.get(key)).for_each(|node| self.basis.add(name, node));
         let alias = explore.word("view_name").unwrap_or(name);
         let view = self.scope.views.get(explore.word("from").unwrap_or(alias));
@@ -238,11 +239,19 @@ impl Compiler<'_> {
         Ok(format!("\nORDER BY {}\nLIMIT {limit}", keys.join(", ")))
     }
 
+    fn column_order(&mut self, position: usize, columns: &[Column]) -> Outcome<String> {
+        let field = &columns[position].field;
+        let Some(other) = field.node.word("order_by_field") else { return Ok((position + 1).to_string()) };
+        let other = self.field(other, &field.place)?;
+        let value = self.selected(&other)?;
+        Ok(if other.is_measure() { value } else { format!("MIN({value})") })
+    }
+
     fn sort_key(&mut self, reference: &str, base: &Place, columns: &[Column]) -> Outcome<String> {
         let field = self.field(reference, base);
         let name = field.as_ref().map(Field::full_name).ok();
         match columns.iter().position(|it| Some(it.field.full_name()) == name || it.name == reference) {
-            Some(position) => Ok((position + 1).to_string()),
+            Some(position) => self.column_order(position, columns),
             None if field.as_ref().is_ok_and(|field| !field.is_measure()) => {
                 Err(Diagnostic::new(format!("`{reference}` must be among the columns to be sorted by")))
             }

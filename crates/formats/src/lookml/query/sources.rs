@@ -29,7 +29,8 @@ impl Compiler<'_> {
 
     /// Adds a derived table that is not stored to the `WITH` clause, and gives its name there.
     fn inline(&mut self, derived: &Arc<Node>, place: &Place) -> Outcome<String> {
-        if let Some(name) = self.query.inlined.get(&place.alias) {
+        let key = (place.alias.clone(), place.view.text.clone());
+        if let Some(name) = self.query.inlined.get(&key) {
             return Ok(name.clone());
         }
         self.basis.add(&place.view.text, derived);
@@ -49,7 +50,7 @@ impl Compiler<'_> {
                 None => self.common.push((name.clone(), sql.clone())),
             }
         }
-        self.query.inlined.insert(place.alias.clone(), name.clone());
+        self.query.inlined.insert(key, name.clone());
         Ok(name)
     }
 

@@ -57,7 +57,10 @@ impl Compiler<'_> {
                 }
                 None => self.reference(reference.trim(), place),
             };
-            sql += &replacement.map_err(|error| error.at(at))?;
+            let replacement = replacement.map_err(|error| error.at(at))?;
+            // After a minus, a negative number would start a comment.
+            sql.extend((replacement.starts_with('-') && comments.is_code()).then_some(' '));
+            sql += &replacement;
             sql.extend((!line.is_empty()).then(|| format!("\0{line}\0")));
             within_limit(&sql)?;
         }
