@@ -33,12 +33,16 @@ class Cost:
 
 @dataclass(frozen=True)
 class Budget:
-    """Needs no other entrant: the ratio is to a fixed time."""
+    """The ratio is to the time allowed, which needs no other entrant unless it grows with theirs."""
 
     seconds: float
+    times_other: float = 0
 
     def __str__(self) -> str:
-        return f"under {self.seconds:g} s"
+        return f"under {self.seconds:g} s" + (f" plus {self.times_other:g}x the other's" if self.times_other else "")
+
+    def ratio(self, own_seconds: float, other_seconds: float) -> float:
+        return own_seconds / (self.seconds + self.times_other * other_seconds)
 
     def is_met_by(self, ratio: float) -> bool:
         return ratio < 1

@@ -26,11 +26,10 @@ class Result:
 
     @property
     def ratio(self) -> float | None:
-        if isinstance(self.workload.goal, Budget):
-            return self.own_median and self.own_median / self.workload.goal.seconds
-        if self.workload.goal is None or self.own_median is None or not self.other_medians:
+        goal = self.workload.goal
+        if goal is None or self.own_median is None or not (self.other_medians or isinstance(goal, Budget)):
             return None
-        return self.workload.goal.ratio(self.own_median, min(self.other_medians.values()))
+        return goal.ratio(self.own_median, min(self.other_medians.values(), default=0))
 
     @property
     def meets_goal(self) -> bool | None:
