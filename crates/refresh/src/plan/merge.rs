@@ -94,7 +94,9 @@ impl MergePlan<'_> {
     }
 
     fn is_deletion(&self) -> Option<String> {
-        self.roles.deletion.as_ref().map(|column| format!("{} IS NOT NULL", self.planner.of("_s", column)))
+        let column = self.roles.deletion.as_ref()?;
+        let test = if column.data_type.family == Family::Boolean { "IS TRUE" } else { "IS NOT NULL" };
+        Some(format!("{} {test}", self.planner.of("_s", column)))
     }
 
     fn differs(&self) -> String {
