@@ -43,6 +43,10 @@ impl Compiler<'_> {
         tokens::words(&plain(draft), self.speller.0)
     }
 
+    fn has_window_function(&self, draft: &str) -> bool {
+        self.words(draft).iter().any(|word| word == "over")
+    }
+
     /// The query of a SQL derived table, and how it increments.
     pub fn keyed_statement(&mut self, sql: &Node, key: &Node, place: &Place) -> Outcome<(String, Increment)> {
         let field = self.key_field(key, place)?;
@@ -68,7 +72,9 @@ impl Compiler<'_> {
         if words.iter().rev().take_while(|word| *word != ")").any(|word| word == "limit" || word == "fetch") {
             return Ok((self.statement(sql, place, Purpose::Ordinary)?, Increment::Rebuild(LIMITED.to_owned())));
         }
-        Ok((self.statement(sql, place, Purpose::Increment)?, increment))
+        // A window function must see the rows that it would in a rebuild, so the tag lets all through.
+        let purpose = if self.has_window_function(&sql.text) { Purpose::Ordinary } else { Purpose::Increment };
+        Ok((self.statement(sql, place, purpose)?, increment))
     }
 
     /// Adds the window's test on the source column to `clauses`.
@@ -85,12 +91,11 @@ impl Compiler<'_> {
         let periods = periods(&field, key)?;
 
         let derived = request.node.all("derived_column").filter_map(|column| column.word("sql"));
-        let looks_across_rows = |sql: &str| self.words(sql).iter().any(|word| word == "over");
         let rebuild = |reason: &str| Ok(Some(Increment::Rebuild(reason.to_owned())));
         if request.node.get("limit").is_some() {
             return rebuild(LIMITED);
         }
-        if clauses.values.iter().map(String::as_str).chain(derived).any(looks_across_rows) {
+        if clauses.values.iter().map(String::as_str).chain(derived).any(|sql| self.has_window_function(sql)) {
             return rebuild("a window function looks across its periods");
         }
         let Some((column, periods)) = key_column(&field, periods, columns) else {
