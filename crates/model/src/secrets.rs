@@ -1,3 +1,5 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 /// Values that a project may paste into SQL but that must reach no output and no state.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
@@ -8,10 +10,12 @@ impl Secrets {
 
     pub fn add(&mut self, secret: &str) {
         if secret.len() >= Self::SHORTEST {
-            // As it is, and as a string of SQL, Python or JSON shows it.
+            // As it is, and as SQL, Python, JSON or base64 shows it.
             let escaped = secret.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t");
             self.0.extend([secret.replace('\'', "''"), secret.to_owned()]);
             self.0.extend([escaped.replace('\'', "\\'"), escaped.replace('"', "\\\""), escaped]);
+            self.0.extend([secret.as_bytes().escape_ascii().to_string(), ascii_json(secret)]);
+            self.0.extend(in_base64(secret.as_bytes()));
             self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
             self.0.dedup();
         }
@@ -20,4 +24,18 @@ impl Secrets {
     pub fn redact(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
+}
+
+fn ascii_json(text: &str) -> String {
+    let unit = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(unit).collect()
+}
+
+/// Alone, and inside a longer text such as `user:password`, where it can start at any of three places in a group.
+fn in_base64(secret: &[u8]) -> impl Iterator<Item = String> {
+    let whole_groups = (0..3).map(|skip| &secret[skip..skip + (secret.len() - skip) / 3 * 3]);
+    whole_groups.filter(|part| part.len() > 3).chain([secret]).map(|part| BASE64_STANDARD.encode(part))
 }

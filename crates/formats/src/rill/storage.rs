@@ -39,6 +39,10 @@ pub fn urls(sql: &str) -> Vec<String> {
 /// A DuckDB that can read `urls`, with the credentials of `own` or else of the connector that suits each.
 pub fn duckdb(urls: &[String], own: &Connector, connectors: &Connectors) -> Result<Source, Diagnostic> {
     let mut setup: Vec<String> = own.property("init_sql").map(str::to_owned).into_iter().collect();
+    if let Some((setting, hint)) = setup.iter().find_map(|sql| connection_setting(sql)) {
+        let message = format!("the `init_sql` of `{}` sets {setting}, which would not reach the models", own.name);
+        return Err(Diagnostic::new(message).hint(hint));
+    }
     setup.extend(own.property("attach").map(|what| format!("ATTACH IF NOT EXISTS {what}")));
     let places: BTreeSet<_> = urls.iter().filter_map(|url| remote(url)).collect();
     for &(driver, place) in &places {
@@ -49,6 +53,24 @@ pub fn duckdb(urls: &[String], own: &Connector, connectors: &Connectors) -> Resu
         }
     }
     Ok(Source::DuckDb { extensions: places.first().map(|_| "httpfs".to_owned()).into_iter().collect(), setup })
+}
+
+/// A setting that changes results, and that ends with the connection that `init_sql` runs on; and what to do instead.
+fn connection_setting(script: &str) -> Option<(&'static str, &'static str)> {
+    let words = tokens::words(script, Dialect::DuckDb);
+    words.split(|word| word == ";").find_map(|statement| {
+        let is_scope = |word: &&str| matches!(*word, "global" | "session" | "local");
+        match statement.iter().map(String::as_str).filter(|word| !is_scope(word)).collect::<Vec<_>>()[..] {
+            ["set", .., "'UTC'" | "'utc'"] => None,
+            ["set", "timezone", ..] | ["set", "time", "zone", ..] => {
+                Some(("the time zone", "set `time_zone` in dripstone.yaml instead"))
+            }
+            ["use", ..] | ["set", "search_path" | "schema", ..] => {
+                Some(("the default schema", "name the database or schema in the models' SQL instead"))
+            }
+            _ => None,
+        }
+    })
 }
 
 fn suited(driver: &str, place: &str, connectors: &Connectors) -> Result<Connector, Diagnostic> {
