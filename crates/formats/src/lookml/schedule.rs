@@ -51,5 +51,6 @@ pub fn read(reason: &Node, place: &Place, compiler: &mut Compiler) -> Outcome<Pe
         (false, false) => When::Fixed(Trigger::Once),
     };
     // Any table may share a datagroup, those that its query reads included.
-    Ok(Persistence { when, follows: if reason.key == "datagroup_trigger" { Vec::new() } else { tables } })
+    let is_shared_query = is_query && reason.key == "datagroup_trigger";
+    Ok(Persistence { when, follows: if is_shared_query { Vec::new() } else { tables } })
 }

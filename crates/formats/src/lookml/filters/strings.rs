@@ -19,13 +19,13 @@ fn split(expression: &str) -> Vec<Vec<Letter>> {
                 quoted = !quoted
             }
             ',' if !quoted => terms.push(std::mem::take(&mut term)),
-            ' ' if !quoted && term.is_empty() => {}
+            _ if c.is_ascii_whitespace() && !quoted && term.is_empty() => {}
             _ => term.push((c, quoted)),
         }
     }
     terms.push(term);
     for term in &mut terms {
-        while term.pop_if(|last| *last == (' ', false)).is_some() {}
+        while term.pop_if(|(last, literal)| last.is_ascii_whitespace() && !*literal).is_some() {}
     }
     terms
 }

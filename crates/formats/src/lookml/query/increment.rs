@@ -69,11 +69,15 @@ impl Compiler<'_> {
         };
 
         let words = self.words(&sql.text);
-        if words.iter().rev().take_while(|word| *word != ")").any(|word| word == "limit" || word == "fetch") {
+        let is_limit = |word: &String| word == "limit" || word == "fetch";
+        let brackets_around = words.iter().take_while(|word| *word == "(").count();
+        let ending = words.iter().rev().take(brackets_around).take_while(|word| *word == ")").count();
+        if words.iter().rev().skip(ending).take_while(|word| *word != ")").any(is_limit) {
             return Ok((self.statement(sql, place, Purpose::Ordinary)?, Increment::Rebuild(LIMITED.to_owned())));
         }
-        // A window function must see the rows that it would in a rebuild, so the tag lets all through.
-        let purpose = if self.has_window_function(&sql.text) { Purpose::Ordinary } else { Purpose::Increment };
+        // These must see the rows that they would in a rebuild, so the tag lets all through.
+        let needs_all_rows = self.has_window_function(&sql.text) || words.iter().any(is_limit);
+        let purpose = if needs_all_rows { Purpose::Ordinary } else { Purpose::Increment };
         Ok((self.statement(sql, place, purpose)?, increment))
     }
 
