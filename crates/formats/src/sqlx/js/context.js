@@ -151,7 +151,7 @@ export function evaluateTest(test, subject) {
 // Unicode sets these aside for a program's own use. They enclose the name of the table that an input stands for.
 const INPUT_NAME = /\ufdd2([^\ufdd3]*)\ufdd3/g;
 const NO_ALIAS =
-  /^(\s|--.*|\/\*[^]*?\*\/)*($|[,);]|(where|group|having|window|qualify|order|limit|offset|fetch|union|intersect|except|join|inner|left|right|full|cross|natural|on|using|select)\b)/i;
+  /^(\s|--.*|\/\*[\s\S]*?\*\/)*($|[,);]|(where|group|having|window|qualify|order|limit|offset|fetch|union|intersect|except|join|inner|left|right|full|cross|natural|on|using|select)\b)/i;
 
 /** @param {string} sql */
 function withoutNames(sql) {
