@@ -77,13 +77,16 @@ pub fn kills_lose_and_repeat_nothing(sandbox: &Sandbox) {
     change_source(sandbox, 0);
     let started = Instant::now();
     sandbox.run("run");
-    let mut length = started.elapsed();
+    // A rebuild takes longer than an increment, and kills should reach the end of each.
+    let mut lengths = [started.elapsed(); 2];
     let (mut kills, mut partial, mut round) = (0, 0, 0);
     while kills < setting("DRIPSTONE_KILLS", 20) {
         round += 1;
         let before = digests(sandbox);
         change_source(sandbox, round);
-        let mut child = sandbox.command(if rng.u8(0..4) == 0 { "run --full-refresh" } else { "run" }).spawn().unwrap();
+        let rebuilds = rng.u8(0..4) == 0;
+        let length = &mut lengths[usize::from(rebuilds)];
+        let mut child = sandbox.command(if rebuilds { "run --full-refresh" } else { "run" }).spawn().unwrap();
         // Most kills should fall after start-up, which ends about when the target is printed.
         if rng.u8(0..8) > 0 {
             child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
@@ -93,7 +96,7 @@ pub fn kills_lose_and_repeat_nothing(sandbox: &Sandbox) {
         let output = child.wait_with_output().unwrap();
         assert!(matches!(output.status.code(), None | Some(0)), "{}", text(&output));
         kills += u64::from(output.status.code().is_none());
-        length = length.mul_f64(if output.status.success() { 0.85 } else { 1.05 });
+        *length = length.mul_f64(if output.status.success() { 0.85 } else { 1.05 });
 
         let after = digests(sandbox);
         let is_new = [0, 2, 4].map(|at| after[at] == after[at + 1]);
