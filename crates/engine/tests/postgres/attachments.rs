@@ -137,7 +137,10 @@ fn what_cannot_be_restored_is_named() {
         ("CREATE TABLE t (n serial)", "sequence `public.t_n_seq`"),
         ("CREATE TABLE t (n int GENERATED ALWAYS AS IDENTITY)", "sequence `public.t_n_seq`"),
         ("CREATE TABLE t (n int, m int GENERATED ALWAYS AS (n) STORED)", "generated column `m`"),
-        ("CREATE TABLE t (); CREATE TABLE child () INHERITS (t)", "table public.child"),
+        (
+            "CREATE TABLE t (); CREATE TABLE child () INHERITS (t)",
+            "table public.child; the rows of the child table `public.child`",
+        ),
         ("CREATE TABLE p (); CREATE TABLE t () INHERITS (p)", "being a child of `public.p`"),
         (
             "CREATE TABLE p (n int) PARTITION BY LIST (n); CREATE TABLE t PARTITION OF p DEFAULT",
@@ -155,7 +158,7 @@ fn what_cannot_be_restored_is_named() {
         session.script(setup);
         let attachments = session.attachments(&table("t")).unwrap();
         let fixed: Vec<_> = attachments.iter().filter(|a| a.restore.is_none()).map(|a| a.what.as_str()).collect();
-        assert_eq!(fixed, [what]);
+        assert_eq!(fixed.join("; "), what);
         session.rollback().unwrap();
     }
 }

@@ -140,7 +140,7 @@ fn a_lost_commit_that_cannot_be_looked_up_is_not_retried() {
     crate::server::administrator().script(&format!("ALTER ROLE {role} NOLOGIN"));
     *proxy.cut.lock().unwrap() = Some(Cut::AfterCommit);
     let error = session.commit().unwrap_err();
-    assert!(error.kind == ErrorKind::Other && error.message.contains("unknown whether"), "{error:?}");
+    assert!(error.kind == ErrorKind::Unsettled && error.message.contains("unknown whether"), "{error:?}");
 }
 
 #[test]
