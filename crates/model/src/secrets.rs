@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    pub const MASK: &str = "***";
     /// Hiding anything shorter would garble messages, and give the secret away by where it went missing.
     const SHORTEST: usize = 4;
 
@@ -22,7 +23,7 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, Self::MASK))
     }
 }
 

@@ -139,7 +139,12 @@ impl Loader<'_> {
         };
         let records: Vec<_> = parts.iter().map(record).collect();
         if !work.is_plan() {
-            work.run(work.planner.record_parts(&self.job.model.table, &records, !keys.is_empty()))?;
+            work.run(work.planner.record_parts(
+                &self.job.model.table,
+                &records,
+                !keys.is_empty(),
+                &work.warehouse.options.secrets,
+            ))?;
         }
         let mut state = written.state;
         if self.decision.way == Way::Build && self.name != &self.job.model.table {
@@ -226,7 +231,9 @@ impl Loader<'_> {
             part: part.clone(),
         };
         let (table, records) = (&self.job.model.table, std::slice::from_ref(&record));
-        worker.transaction(self.name, &[], |work| work.run(work.planner.record_parts(table, records, true)))?;
+        worker.transaction(self.name, &[], |work| {
+            work.run(work.planner.record_parts(table, records, true, &work.warehouse.options.secrets))
+        })?;
         self.records.insert(part.key.clone(), record);
         self.errors.push((part.key.clone(), error));
         Ok(())

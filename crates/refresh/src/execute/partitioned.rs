@@ -1,6 +1,7 @@
 //! A model whose input comes in partitions. They commit in groups, each with its records, so a killed run resumes.
 //! A rebuild goes into a draft table, which replaces the model's only once every partition is in it.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use dripstone_model::{Context, Diagnostic, Incremental, Kind, Model, Part, Strategy, TableName, Values, tokens};
@@ -186,14 +187,14 @@ fn set_course(work: &mut Work, job: &Job, draft_job: &Job) -> Outcome<Result<Cou
     let is_fresh = !resumes && decision.way == Way::Build;
     let backfilling = subject.state().is_some_and(|state| state.backfilling);
     let incremental = !into_draft && decision.way == Way::Increment && !backfilling;
-    let stored = match decision.way {
+    let mut stored = match decision.way {
         _ if resumes => drafted,
         Way::Increment => read_records(work, &model.table)?,
         Way::Build | Way::Load => Vec::new(),
     };
     let values = if incremental { table::state_before(work, &subject, &decision)? } else { None };
     let chosen = (request.parts != PartChoice::Changed && !stored.is_empty() && !resumes)
-        .then(|| parts::chosen(&stored, &request.parts))
+        .then(|| choose(work, job, values.as_ref(), &mut stored))
         .transpose()?;
     let listed = match list_unless(chosen.is_some(), work, job, values.as_ref())? {
         Some(listed) => listed,
@@ -218,9 +219,28 @@ fn set_course(work: &mut Work, job: &Job, draft_job: &Job) -> Outcome<Result<Cou
     let touched = contents::drop_unchanged(model, &mut pending, &mut records);
     if !touched.is_empty() && !work.is_plan() {
         let table = if into_draft { &draft_job.model.table } else { &model.table };
-        work.run(planner.record_parts(table, &touched, true))?;
+        work.run(planner.record_parts(table, &touched, true, &work.warehouse.options.secrets))?;
     }
     Ok(Ok(Course { decision, into_draft, is_fresh, incremental, values, listed, pending, records }))
+}
+
+/// Those asked for among the `stored`. Secrets are not stored, so a partition that holds one is looked up again.
+fn choose(work: &mut Work, job: &Job, state: Option<&Values>, stored: &mut [PartRecord]) -> Outcome<Vec<Part>> {
+    let listed = if stored.iter().any(PartRecord::hides_secret) { list(work, job.model, state)? } else { Vec::new() };
+    let listed: HashMap<_, _> = listed.into_iter().map(|part| (part.key, part.values)).collect();
+    let mut lost = HashSet::new();
+    for record in stored.iter_mut().filter(|record| record.hides_secret()) {
+        match listed.get(&record.part.key) {
+            Some(values) => record.part.values.clone_from(values),
+            None => _ = lost.insert(record.part.key.clone()),
+        }
+    }
+    let chosen = parts::chosen(stored, &job.request.parts)?;
+    if let Some(part) = chosen.iter().find(|part| lost.contains(&part.key)) {
+        let message = format!("partition {} holds a secret, and is no longer listed", parts::describe(part));
+        return Err(Diagnostic::new(message).into());
+    }
+    Ok(chosen)
 }
 
 /// `None` if it `is_known`, and in a plan that cannot tell without fetching or without work that comes first.

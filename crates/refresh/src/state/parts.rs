@@ -34,6 +34,11 @@ impl PartRecord {
         self
     }
 
+    /// Its stored values cannot be loaded from.
+    pub(crate) fn hides_secret(&self) -> bool {
+        self.part.values.values().any(|value| matches!(value, Value::Text(text) if text.contains(Secrets::MASK)))
+    }
+
     pub fn describe(&self) -> String {
         crate::plan::parts::describe(&self.part)
     }
@@ -69,13 +74,19 @@ impl PartRecord {
 
 impl Planner {
     /// Times are text, since a watermark may be finer than the engine's timestamps.
-    pub(crate) fn record_parts(&self, table: &TableName, records: &[PartRecord], replace: bool) -> Vec<Step> {
+    pub(crate) fn record_parts(
+        &self,
+        table: &TableName,
+        records: &[PartRecord],
+        replace: bool,
+        secrets: &Secrets,
+    ) -> Vec<Step> {
         let [schema, name] = self.state_key(table);
         let text = |text: Option<String>| text.map_or("NULL".to_owned(), |text| self.literal(&text.replace('\0', "")));
         let row = |(sequence, record): (usize, &PartRecord)| {
             let texts = [
                 Some(record.part.key.clone()),
-                serde_json::to_string(&record.part.values).ok(),
+                serde_json::to_string(&record.clone().redacted(secrets).part.values).ok(),
                 record.part.watermark.map(|instant| instant.to_string()),
                 record.part.signature.clone(),
                 record.executed_at.map(|instant| format!("{instant:.6}")),
