@@ -5,6 +5,7 @@ pub mod conversion;
 mod duckdb;
 mod error;
 pub mod files;
+pub mod http;
 mod postgres;
 mod spelling;
 pub mod transfer;
