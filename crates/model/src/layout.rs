@@ -1,4 +1,6 @@
-//! How a table is stored. Nothing here changes its rows, so engines that lack a feature pass it over.
+//! How a table is stored. Engines that lack a feature pass it over.
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -13,6 +15,17 @@ pub struct Layout {
     pub no_data: bool,
     /// Row security is switched on, and never off again.
     pub row_security: bool,
+    /// SQL over the table's columns, as the user typed it, for engines that make partitions by themselves.
+    pub partition_by: Vec<String>,
+    pub cluster_by: Vec<String>,
+    /// Queries must limit the partitions that they read.
+    pub require_partition_filter: bool,
+    pub partition_expiration_days: Option<u32>,
+    pub labels: BTreeMap<String, String>,
+    /// The engine's own table options, each with its value as SQL.
+    pub options: BTreeMap<String, String>,
+    /// SQL: the stored rows that a write need look at, on an engine that bills for reading the others.
+    pub update_filters: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

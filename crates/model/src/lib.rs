@@ -1,5 +1,6 @@
 //! What every format lowers to and every refresh starts from. Knows neither files nor engines.
 
+mod blocks;
 mod context;
 mod diagnostic;
 mod dialect;

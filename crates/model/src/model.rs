@@ -189,7 +189,10 @@ pub struct Docs {
 pub struct ColumnDoc {
     /// A column, then the fields inside it.
     pub path: Vec<String>,
+    /// May be empty.
     pub description: String,
+    /// BigQuery's, which decide who may read the column.
+    pub policy_tags: Vec<String>,
 }
 
 /// A model's query over made-up inputs, and the rows that it should give.

@@ -36,6 +36,11 @@ pub fn statements(sql: &Sql, dialect: Dialect) -> Vec<Sql> {
     let Some(tokens) = scan(&sql.text, dialect) else {
         return vec![sql.clone()];
     };
+    let span = |tokens: &[(Token, Range<usize>)]| Some(tokens.first()?.1.start..tokens.last()?.1.end);
+    if dialect == Dialect::BigQuery {
+        let mut ends = crate::blocks::statement_ends(&tokens).into_iter();
+        return tokens.split(|_| ends.next() == Some(true)).filter_map(span).map(|range| sql.slice(range)).collect();
+    }
     let is = |token: &Token, word: &str| matches!(token, Token::Word(w) if w.quote_style.is_none() && w.value.eq_ignore_ascii_case(word));
     // Semicolons belong to the statement inside parentheses (rules) and `BEGIN ATOMIC … END` (routines).
     let (mut parentheses, mut blocks, mut after_begin) = (0_usize, 0_usize, false);
@@ -50,7 +55,6 @@ pub fn statements(sql: &Sql, dialect: Dialect) -> Vec<Sql> {
         after_begin = is(token, "begin");
         *token == Token::SemiColon && parentheses + blocks == 0
     };
-    let span = |tokens: &[(Token, Range<usize>)]| Some(tokens.first()?.1.start..tokens.last()?.1.end);
     tokens.split(ends_statement).filter_map(span).map(|range| sql.slice(range)).collect()
 }
 

@@ -222,7 +222,14 @@ fn finish(
     basis.add_fact(compiler.settings.time_zone.clone().unwrap_or_default());
     let persistence = schedule::read(reason, place, &mut compiler)?;
     let index = |column: &Arc<Node>| Index { columns: vec![column_name(&column.text)], ..Index::default() };
-    let layout = Layout { indexes: block.items("indexes").map(index).collect(), ..Layout::default() };
+    // Looker lets a partition key be an expression.
+    let key = |key: &Arc<Node>| if key.text.contains('(') { key.text.clone() } else { column_name(&key.text) };
+    let layout = Layout {
+        indexes: block.items("indexes").map(index).collect(),
+        partition_by: block.items("partition_keys").map(key).collect(),
+        cluster_by: block.items("cluster_keys").map(key).collect(),
+        ..Layout::default()
+    };
     Ok(Compiled {
         kind,
         body,

@@ -111,7 +111,7 @@ impl Settings {
         let in_file = environment.target.or(own.base.target).filter(|_| overrides.credentials.is_none());
         let usual_credentials = || Some(".df-credentials.json").filter(|path| folder.join(path).exists());
         let target_is_named = argument.is_some() || in_file.is_some();
-        let (target, schema) = if let Some(text) = argument {
+        let (mut target, schema) = if let Some(text) = argument {
             (target::from_argument(&text, &own.targets, &folder, env)?, None)
         } else if let Some(spelling) = in_file {
             (target::from_file(&spelling, &own.targets, &folder, env)?, None)
@@ -122,6 +122,7 @@ impl Settings {
         } else {
             (Target::DuckDb(folder.join("dripstone.duckdb")), None)
         };
+        target::locate(&mut target, effective.location.as_deref().filter(|location| !location.is_empty()));
         let schema = schema.or_else(|| target::default_schema(&target));
         canonical.schema = canonical.schema.or(schema.clone());
         // An empty flag takes back what a file says.

@@ -81,8 +81,14 @@ pub fn from_credentials(
         let error = Diagnostic::new(format!("Dripstone cannot connect with {other} credentials"));
         return Err(error.at(at).hint("name another target with --target"));
     } else if let Some(project) = text("projectId") {
-        let location = text("location").map(|location| format!("?location={}", encode(&location)));
-        format!("bigquery://{}{}", encode(&project), location.unwrap_or_default())
+        // The key stays in its file, so that the target holds no secret.
+        let key = json.get("credentials").filter(|key| !key.is_null() && **key != "");
+        let file = key.map(|_| folder.join(path).to_string_lossy().into_owned());
+        let parameters = [("location", text("location")), ("credentials", file)];
+        let parameters =
+            parameters.iter().filter_map(|(name, value)| Some(format!("{name}={}", encode(value.as_ref()?))));
+        let query = parameters.collect::<Vec<_>>().join("&");
+        format!("bigquery://{}{}{query}", encode(&project), if query.is_empty() { "" } else { "?" })
     } else if let Some(url) = text("connectionString") {
         url
     } else if let Some(host) = text("host") {
@@ -120,10 +126,20 @@ pub fn connected_database(target: &Target, env: Env) -> Option<String> {
     Some(parameter.unwrap_or(path).into_owned()).filter(|name| !name.is_empty()).or_else(|| env("PGDATABASE"))
 }
 
+/// Gives a BigQuery target that names no location the project's.
+pub fn locate(target: &mut Target, location: Option<&str>) {
+    if let (Target::BigQuery(url), Some(location)) = (target, location)
+        && !url.query_pairs().any(|(name, _)| name == "location")
+    {
+        url.query_pairs_mut().append_pair("location", location);
+    }
+}
+
 /// Where tables go when the project names no schema.
 pub fn default_schema(target: &Target) -> Option<String> {
     match target {
         Target::Trino(url) => url.path_segments()?.nth(1).filter(|schema| !schema.is_empty()).map(str::to_owned),
+        Target::BigQuery(url) => url.path_segments()?.next().filter(|schema| !schema.is_empty()).map(str::to_owned),
         other => other.dialect().default_schema().map(str::to_owned),
     }
 }

@@ -64,13 +64,14 @@ impl Action {
             }
         }
         let mut errors = Vec::new();
-        let config = Config::read(options, &origin, &mut errors);
+        let mut config = Config::read(options, &origin, &mut errors);
         let naming = match config.kind {
             Type::Declaration => Naming::External,
             Type::Operations if !config.has_output => Naming::Generated,
             Type::Test | Type::Unknown => Naming::Generated,
             _ => Naming::Chosen,
         };
+        errors.extend(super::storage::apply_bigquery(&mut config, &origin, settings.target.dialect()));
         let mut action = Self::named(config, origin, naming, settings);
         let (database, schema) = first.unwrap_or_default();
         action.canonical = qualify(database, schema, &action.config, &settings.canonical);

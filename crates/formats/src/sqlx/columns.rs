@@ -14,7 +14,7 @@ pub struct Column {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tags: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    bigquery_policy_tags: Vec<String>,
+    pub bigquery_policy_tags: Vec<String>,
 }
 
 /// Reads `columns`: a map from names to descriptions, or a list whose entries have a `path`.

@@ -54,8 +54,14 @@ pub fn model(action: &Arc<Action>, catalog: &Catalog, settings: &Settings) -> Mo
         Type::Table | Type::Test | Type::Unknown => Kind::Table,
     };
     let described = config.columns.iter().filter(|column| !column.path.is_empty());
-    let columns = described
-        .filter_map(|column| Some(ColumnDoc { path: column.path.clone(), description: column.description.clone()? }));
+    let columns =
+        described.filter(|it| it.description.is_some() || !it.bigquery_policy_tags.is_empty()).map(|column| {
+            ColumnDoc {
+                path: column.path.clone(),
+                description: column.description.clone().unwrap_or_default(),
+                policy_tags: column.bigquery_policy_tags.clone(),
+            }
+        });
     Model {
         declared: action.declared.clone(),
         origin: Some(action.origin.clone()),

@@ -1,9 +1,10 @@
 //! The options that say how a warehouse stores a table.
 
-use dripstone_model::{Diagnostic, Index, Layout, Partition, Partitioning};
-use serde_json::Value;
+use dripstone_model::{Diagnostic, Dialect, Index, Layout, Location, Partition, Partitioning, Strategy};
+use serde_json::{Map, Value};
 
 use super::config::Config;
+use super::strategy::is_set;
 use crate::fields::Fields;
 
 /// Each may stand at the top of a config or under `bigquery`.
@@ -42,6 +43,42 @@ pub fn read(config: &mut Config, fields: &mut Fields) {
     config.layout.row_security = row_security;
 }
 
+/// Puts BigQuery's options in the layout, and gives what is wrong with them. Elsewhere they are only hints.
+pub fn apply_bigquery(config: &mut Config, origin: &Location, target: Dialect) -> Vec<Diagnostic> {
+    let given = |key: &str| config.given(key).filter(|value| is_set(value)).cloned();
+    let entries: Map<_, _> = BIGQUERY_KEYS.iter().filter_map(|&key| Some((key.to_owned(), given(key)?))).collect();
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let overwrites = config.incremental.as_ref().is_some_and(|it| matches!(it.strategy, Strategy::Partitions(_)));
+    // On a merge these only limit a bill. Here they decide which rows are deleted.
+    let filter = ["updatePartitionFilter", "incrementalPredicates"].into_iter().find(|key| entries.contains_key(*key));
+    match (target, filter) {
+        (Dialect::BigQuery, _) if entries.contains_key("iceberg") => config.unsupported = Some("`iceberg`".to_owned()),
+        (Dialect::BigQuery, _) => {}
+        (_, Some(key)) if overwrites => {
+            config.unsupported = Some(format!("`{key}` with `insert_overwrite`, which replaces partitions whole,"));
+        }
+        _ => {}
+    }
+    let mut errors = Vec::new();
+    Fields::read(entries.into(), origin, &mut errors, |fields| bigquery(&mut config.layout, fields));
+    errors.retain(|_| target == Dialect::BigQuery);
+    errors
+}
+
+fn bigquery(layout: &mut Layout, fields: &mut Fields) {
+    layout.partition_by = fields.texts("partitionBy").unwrap_or_default();
+    layout.cluster_by = fields.texts("clusterBy").unwrap_or_default();
+    layout.require_partition_filter = fields.flag("requirePartitionFilter").unwrap_or(false);
+    layout.partition_expiration_days = fields.number("partitionExpirationDays", 1, u32::MAX);
+    layout.labels = fields.text_map("labels");
+    layout.options = fields.text_map("additionalOptions");
+    layout.update_filters.extend(fields.text("updatePartitionFilter"));
+    layout.update_filters.extend(fields.texts("incrementalPredicates").unwrap_or_default());
+    fields.skip_rest();
+}
+
 fn layout(fields: &mut Fields) -> Layout {
     // A materialized view is brought up to date by every run, whatever the policy.
     fields.skip(&["refreshPolicy"]);
@@ -52,7 +89,7 @@ fn layout(fields: &mut Fields) -> Layout {
         tablespace: fields.text("tablespace"),
         partitioning: fields.nested("partition", partitioning),
         no_data: fields.flag("noData").unwrap_or(false),
-        row_security: false,
+        ..Layout::default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The options of an incremental table.
 
-use dripstone_model::{Diagnostic, Format, Incremental, Strategy, WriteOptions};
+use dripstone_model::{Diagnostic, Format, Incremental, WriteOptions};
 use serde_json::Value;
 
 use super::config::Config;
@@ -59,10 +59,10 @@ pub fn read(config: &mut Config, fields: &mut Fields) -> Option<Incremental> {
             strategy.as_deref().unwrap_or("incremental_strategy_unspecified").to_uppercase().into(),
         ),
     ]);
-    resolve(options, config).map_err(|(key, error)| fields.report(&key, error)).ok()
+    resolve(options).map_err(|(key, error)| fields.report(&key, error)).ok()
 }
 
-fn resolve(options: WriteOptions, config: &mut Config) -> Result<Incremental, (String, Diagnostic)> {
+fn resolve(options: WriteOptions) -> Result<Incremental, (String, Diagnostic)> {
     let refuse = |key: &str, message: &str, hint: &str| Err((key.to_owned(), Diagnostic::new(message).hint(hint)));
     match options.incremental_strategy.as_deref() {
         Some("auto") => {
@@ -75,15 +75,7 @@ fn resolve(options: WriteOptions, config: &mut Config) -> Result<Incremental, (S
         }
         _ => {}
     }
-    let incremental = options.resolve(Format::Sqlx)?;
-    // On a merge these only limit a bill. Here they decide which rows are deleted.
-    let filter = ["updatePartitionFilter", "incrementalPredicates"]
-        .into_iter()
-        .find(|key| config.given(key).is_some_and(is_set));
-    if let (Strategy::Partitions(_), Some(key)) = (&incremental.strategy, filter) {
-        config.unsupported = Some(format!("`{key}` with `insert_overwrite`, which replaces partitions whole,"));
-    }
-    Ok(incremental)
+    options.resolve(Format::Sqlx)
 }
 
 /// Dataform treats an empty or zero option as absent.
