@@ -30,6 +30,9 @@ fn cast_by(
     from: &DataType,
     to: &DataType,
 ) -> String {
+    if let Some(converted) = spelling.convert(cast, value, from, to) {
+        return converted;
+    }
     let any_number = spelling.type_of(Family::Decimal(None)).filter(|found| found.family == Family::Decimal(None));
     match (from.family, to.family, any_number) {
         // Some engines refuse `2.0` as an integer.
@@ -94,7 +97,7 @@ pub fn misfit(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataTy
         _ => elements_fit(spelling, value, from, to)
             .unwrap_or_else(|| format!("{} = {}", spelling.exact(&back, from), spelling.exact(value, from))),
     };
-    Some(format!("{value} IS NOT NULL AND ({converted} IS NOT NULL AND {fits}) IS NOT TRUE"))
+    Some(format!("{value} IS NOT NULL AND NOT coalesce({converted} IS NOT NULL AND {fits}, FALSE)"))
 }
 
 /// For an array of text that becomes another array: each element must fit, by the plain cast that arrays get.
@@ -116,7 +119,7 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
     let like = |pattern: &str| spelling.matches(text, pattern);
     let is = |form: &str| like(&format!(r"^\s*({form})\s*$"));
     let double = |value: &str| spelling.try_cast(value, "DOUBLE PRECISION");
-    let as_text = format!("CAST({converted} AS VARCHAR)");
+    let as_text = spelling.text(converted, Some(to));
     let same_double = format!("{} = {}", double(&as_text), double(text));
     let any_number = like(&format!(r"{WHOLE_PART}(\.\d*)?([eE][+-]?\d+)?\s*$|^\s*[+-]?(NaN|nan|[iI]nf(inity)?)\s*$"));
     let no_finer_than = |digits: u8| format!("NOT {}", like(&format!(r"\.\d{{{digits}}}\d*[1-9]")));

@@ -7,17 +7,20 @@ mod error;
 pub mod files;
 pub mod http;
 mod postgres;
+mod publication;
 mod spelling;
 pub mod transfer;
+mod trino;
 mod types;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use dripstone_model::{TableName, Target};
+use dripstone_model::{Layout, TableName, Target};
 
 pub use catalog::{Attachment, BoundView, Column, DependentView, Generated, Relation, RelationKind, Role, StoredIndex};
 pub use error::{Error, ErrorKind, Result};
+pub use publication::{Changed, Publication};
 pub use spelling::Spelling;
 pub use types::{DataType, Family};
 
@@ -50,7 +53,8 @@ pub fn open(target: &Target, options: &OpenOptions, waiting: Waiting) -> Result<
     match target {
         Target::DuckDb(path) => Ok(Box::new(duckdb::DuckDb::open(path, options, waiting)?)),
         Target::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, options)?)),
-        Target::BigQuery(_) | Target::Trino(_) => {
+        Target::Trino(url) => Ok(Box::new(trino::Trino::open(url, options)?)),
+        Target::BigQuery(_) => {
             Err(Error::other(format!("this version can compile for {} but not connect to it", target.dialect())))
         }
     }
@@ -63,6 +67,12 @@ pub struct Capabilities {
     pub exclusive: bool,
     /// It is the embedded DuckDB, and reads files by itself.
     pub embedded: bool,
+    /// Several statements that change rows commit together. Without it, each strategy is one statement.
+    pub transactions: bool,
+    /// So do those that create, alter and drop tables. Without it, a table is complete before it replaces another.
+    pub transactional_ddl: bool,
+    /// A merge is best written as one `MERGE`.
+    pub merges: bool,
     /// `CREATE OR REPLACE TABLE` leaves views working and shows no reader an empty table.
     /// Without it, a rebuild refills the table in place wherever it can.
     pub replaces_tables: bool,
@@ -105,6 +115,17 @@ pub trait Session: Send {
     /// Gives the number of rows inserted, updated or deleted, those of `CREATE TABLE … AS` included.
     fn execute(&mut self, sql: &str) -> Result<u64>;
 
+    /// Runs a statement that may insert, update and delete in `table`, which is quoted.
+    /// Asked only of engines that lack a capability for transactions, or have `Capabilities::merges`.
+    fn change(&mut self, _table: &str, sql: &str) -> Result<Changed> {
+        Ok(Changed { inserted: self.execute(sql)?, ..Changed::default() })
+    }
+
+    /// `change` for a write that no rollback takes back. An error that is not `Unsettled` means that it did not commit.
+    fn publish(&mut self, write: &Publication) -> Result<Changed> {
+        Ok(Changed { inserted: self.execute(write.sql)?, ..Changed::default() })
+    }
+
     /// For Dripstone's own small results, whose cells are text, whole numbers or booleans.
     fn query(&mut self, sql: &str) -> Result<Vec<Row>>;
 
@@ -125,6 +146,21 @@ pub trait Session: Send {
     /// All that would be lost by dropping the table or view, apart from its rows and its dependent views,
     /// in an order in which it can be restored.
     fn attachments(&mut self, table: &TableName) -> Result<Vec<Attachment>>;
+
+    /// The layout for a table that replaces this one: `wanted`, and what must otherwise carry over. `None` for `wanted`.
+    fn inherited_layout(&mut self, _table: &TableName, _wanted: &Layout) -> Result<Option<Layout>> {
+        Ok(None)
+    }
+
+    /// A text that is equal only while the table's rows are unchanged, where the engine can tell.
+    fn version(&mut self, _table: &TableName) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// What `Spelling::as_of` needs to read the table's present rows after it has been replaced, without a copy.
+    fn snapshot(&mut self, _table: &TableName) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// The working views that read the table or view, also through other views, each after those that it reads.
     fn dependent_views(&mut self, table: &TableName) -> Result<Vec<DependentView>>;

@@ -23,6 +23,56 @@ pub trait Spelling: Send + Sync {
     /// The full name of a temporary table, so that it hides no table of the user's.
     fn scratch(&self, name: &str) -> String;
 
+    /// What stands before the query that fills a scratch table. The table is dropped with `DROP TABLE`.
+    fn create_scratch(&self, table: &str) -> String {
+        format!("CREATE TEMPORARY TABLE {table} AS")
+    }
+
+    /// Deletes the rows of `table`, known as `alias`, for which `other` has a row `on` a condition. It never has two.
+    fn delete_matching(&self, table: &str, alias: &str, other: &str, on: &str) -> String {
+        format!("DELETE FROM {table} AS {alias} WHERE EXISTS (SELECT 1 FROM {other} WHERE {on})")
+    }
+
+    /// What may follow `FROM` to read a table as it was at a `Session::snapshot`.
+    fn as_of(&self, table: &TableName, snapshot: &str) -> String {
+        format!("{} FOR VERSION AS OF {snapshot}", self.dialect().table(table))
+    }
+
+    /// A value as text. `None` stands for a number, a time or text.
+    fn text(&self, expression: &str, _of: Option<&DataType>) -> String {
+        format!("CAST({expression} AS VARCHAR)")
+    }
+
+    /// A date, or a timestamp written `2026-03-01 10:00:00.5`, which is in UTC if the family has a zone.
+    fn time_literal(&self, family: Family, text: &str) -> String {
+        match family {
+            Family::Timestamp { zoned: true, .. } => format!("TIMESTAMP WITH TIME ZONE '{text}+00'"),
+            Family::Timestamp { .. } => format!("TIMESTAMP '{text}'"),
+            _ => format!("DATE '{text}'"),
+        }
+    }
+
+    /// Text of so many zeros.
+    fn zeros(&self, count: &str) -> String {
+        format!("repeat('0', {count})")
+    }
+
+    /// The session's `schema` or `database`.
+    fn current(&self, what: &str) -> String {
+        format!("current_{what}()")
+    }
+
+    /// The engine's own way to convert a value, where `conversion`'s will not do. `cast` is the strict cast or the lenient.
+    fn convert(
+        &self,
+        _cast: &dyn Fn(&str, &str) -> String,
+        _value: &str,
+        _from: &DataType,
+        _to: &DataType,
+    ) -> Option<String> {
+        None
+    }
+
     /// Tells the engine's planner about a table that was just filled, if it needs telling.
     fn analyze(&self, _table: &str, _columns: &[String]) -> Option<String> {
         None

@@ -55,7 +55,12 @@ pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, fil
             (_, Some((whole, scale))) if whole + scale <= WIDEST_DECIMAL => {
                 format!("CAST(c{at} AS DECIMAL({WIDEST_DECIMAL}, {scale}))")
             }
-            _ => parsed(&format!("c{at}"), &column.data_type),
+            _ => {
+                let (text, of) = (format!("c{at}"), &column.data_type);
+                crate::trino::parsed(&text, of)
+                    .filter(|_| dialect == Dialect::Trino)
+                    .unwrap_or_else(|| parsed(&text, of))
+            }
         };
         format!("{value} AS {}", DUCKDB.identifier(&column.name))
     };

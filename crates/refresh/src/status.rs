@@ -32,7 +32,7 @@ pub struct Status {
 pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<Vec<Status>> {
     let (planner, has_state) = (work.planner, work.warehouse.has_state);
     let dialect = planner.spelling.dialect();
-    let all_kept = if has_state { Kept::all(work.session)? } else { Vec::new() };
+    let all_kept = if has_state { Kept::all(work.session, &planner)? } else { Vec::new() };
     let mut statuses = Vec::new();
     for model in models {
         let stored = work.session.inspect(&model.table)?;

@@ -16,7 +16,7 @@ use dripstone_model::Dialect;
 use self::library::Database;
 pub(crate) use self::session::DuckDbSession;
 use self::session::text;
-pub(crate) use self::spelling::DuckDbSpelling;
+pub(crate) use self::spelling::{DuckDbSpelling, data_type};
 use self::turns::Turns;
 use crate::{Access, Capabilities, Engine, Error, OpenOptions, Result, Session, Spelling, Waiting};
 
@@ -82,6 +82,9 @@ impl Engine for DuckDb {
         Capabilities {
             exclusive: true,
             embedded: true,
+            transactions: true,
+            transactional_ddl: true,
+            merges: false,
             replaces_tables: true,
             alters_under_indexes: false,
             prunes_joins: true,

@@ -71,6 +71,9 @@ impl Engine for Postgres {
         Capabilities {
             exclusive: false,
             embedded: false,
+            transactions: true,
+            transactional_ddl: true,
+            merges: false,
             replaces_tables: false,
             alters_under_indexes: true,
             prunes_joins: false,

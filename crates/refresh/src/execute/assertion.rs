@@ -56,7 +56,19 @@ fn check(work: &mut Work, assertion: &Model) -> Outcome<Option<Failure>> {
     let Some(query) = query else {
         return Ok(None);
     };
-    let query = work.planner.single_query(&query)?;
+    let mut query = work.planner.single_query(&query)?;
+    if let Some((table, copy)) = &work.stand_in {
+        if script.program.is_some() || !query.text.contains(table) {
+            let name = &assertion.table.name;
+            return Err(Diagnostic::new(format!(
+                "assertion `{name}` cannot be checked before the write on this engine"
+            ))
+            .hint("write it in SQL that refers to the model, or do not ask for a rollback")
+            .at(assertion.origin.clone())
+            .into());
+        }
+        query.text = query.text.replace(table, copy);
+    }
     if !work.is_plan() {
         work.describe(&query)?;
     }

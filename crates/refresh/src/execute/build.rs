@@ -65,7 +65,10 @@ pub(super) fn write(
         ),
         RelationKind::View | RelationKind::MaterializedView => (query.described.clone(), query.sql),
     };
-    let shape = Shape { table: &model.table, kind, columns: &columns, layout: &model.layout };
+    let inherited = subject.is_table().then(|| work.session.inherited_layout(&model.table, &model.layout));
+    let inherited = inherited.transpose()?.flatten();
+    let shape =
+        Shape { table: &model.table, kind, columns: &columns, layout: inherited.as_ref().unwrap_or(&model.layout) };
     let lookup = lookup_columns(work, model, &columns)?;
     let roles = match model.incremental().map(|it| &it.strategy) {
         Some(Strategy::Merge(merge)) => Some(Roles::new(merge, &columns, model.format)?),
@@ -126,11 +129,15 @@ pub(super) fn write(
         }
         Ok(batch)
     };
-    // The query may read the old relation, so it runs before that is touched.
-    let (sql, staged) = if kind == RelationKind::Table && matches!(method, Method::Recreate | Method::Refill) {
+    // The query may read the old relation, so it runs before that is touched. Nor is a table seen before it is clean.
+    let is_final = !work.can_undo(true);
+    let stages = matches!(method, Method::Recreate | Method::Refill)
+        || is_final && (roles.is_some() || subject.needs_trial(work, true));
+    let (sql, staged) = if kind == RelationKind::Table && stages {
         let (table, stage) = planner.stage("batch", sql);
         work.run([stage])?;
-        (Sql::new(format!("SELECT * FROM {table} WHERE FALSE"), None), Some(clean(work, table, false, &mut state)?))
+        let rows = format!("SELECT * FROM {table}{}", if is_final { "" } else { " WHERE FALSE" });
+        (Sql::new(rows, None), Some(clean(work, table, false, &mut state)?))
     } else {
         (sql, None)
     };
@@ -147,14 +154,17 @@ pub(super) fn write(
         _ => {
             let dropped = stored.filter(|_| method == Method::Recreate);
             work.run(dropped.map(|stored| Step::run(format!("DROP {} {name}", stored.kind.keyword()))))?;
-            work.run(planner.create(&shape, sql, method == Method::Swap))?;
+            let create = planner.create(&shape, sql, method == Method::Swap);
+            subject.publish(work, create, &state, staged.as_ref().map(|batch| batch.table.as_str()))?;
             match &staged {
+                _ if is_final => {}
                 Some(batch) => work.run([planner.fill(&model.table, batch.clone(), true)])?,
                 None if kind == RelationKind::Table => _ = clean(work, name.clone(), true, &mut state)?,
                 None => {}
             }
         }
     }
+    work.catch_up(&model.table)?;
     work.drop_scratch()?;
     if let (Some(Strategy::Partitions(expressions)), false) =
         (model.incremental().map(|it| &it.strategy), work.is_plan())

@@ -31,6 +31,12 @@ impl Failure {
         Self { sample: Some(Box::new(sample)), ..self }
     }
 
+    /// For one that came after a write that cannot be rolled back, and so must not be tried again.
+    pub(crate) fn after_write(self) -> Self {
+        let written = |error: Diagnostic| error.hint("the rows were written: this engine cannot roll them back");
+        Self { kind: ErrorKind::Unsettled, ..self.map(written) }
+    }
+
     /// Whether it is known that nothing was committed, and the user has not asked to stop.
     pub(crate) fn may_repeat(&self) -> bool {
         !matches!(self.kind, ErrorKind::Cancelled | ErrorKind::Unsettled)

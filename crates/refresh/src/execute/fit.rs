@@ -102,7 +102,8 @@ fn find_misfit(work: &mut Work, table: &str, column: &Column, to: &DataType) -> 
     let Some(condition) = misfit(work.planner.spelling, &value, &column.data_type, to) else {
         return Ok(None);
     };
-    Ok(match work.try_probe(&format!("SELECT CAST({value} AS VARCHAR) FROM {table} WHERE {condition} LIMIT 1"))? {
+    let shown = work.planner.spelling.text(&value, Some(&column.data_type));
+    Ok(match work.try_probe(&format!("SELECT {shown} FROM {table} WHERE {condition} LIMIT 1"))? {
         Ok(row) => row.map(|mut row| Misfit::Value(row.remove(0).unwrap_or_default())),
         Err(error) => Some(Misfit::Refused(error.message)),
     })

@@ -87,20 +87,28 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
     })?;
 
     let known_keys = std::mem::take(&mut state.keys);
-    let (append, mut targets) = (|| planner.fill(&model.table, batch.clone(), false), Vec::new());
+    if !matches!(rule, Rule::Frozen) {
+        state.columns = batch.columns.iter().map(|column| column.name.clone()).collect();
+    }
+    let (publish, mut targets) = (|work: &mut Work, steps| subject.publish(work, steps, &state, None), Vec::new());
     let replaces = stored.is_referenced && !matches!(strategy, Strategy::Append | Strategy::Merge(_));
     let lifted = planner.lift_inbound(if replaces { work.session.attachments(&model.table)? } else { Vec::new() });
     work.run(planner.lift(&lifted))?;
     match (strategy, increment.scope) {
         (Strategy::Window(_), Scope::Window(window, reach)) => {
-            work.run(planner.replace_window(&model.table, &batch, &window.key, &window.range, reach))?;
+            let key = (window.key.as_str(), &window.key_type);
+            publish(work, planner.replace_window(&model.table, &batch, key, &window.range, reach))?;
         }
         (Strategy::Sources, Scope::Parts { keys, .. }) => {
-            work.run(planner.delete_parts(&model.table, keys).into_iter().chain([append()]))?
+            publish(work, planner.replace_parts(&model.table, &batch, keys))?
         }
-        (Strategy::Append | Strategy::Sources | Strategy::Window(_), _) => work.run([append()])?,
+        (Strategy::Append | Strategy::Sources | Strategy::Window(_), _) => {
+            publish(work, vec![planner.fill(&model.table, batch.clone(), false)])?
+        }
         (Strategy::Partitions(expressions), scope) => {
-            targets = replace_partitions(work, model, &batch, expressions, scope)?
+            let (steps, found) = replace_partitions(work, model, &batch, expressions, scope)?;
+            targets = found;
+            publish(work, steps)?
         }
         (Strategy::Merge(merge), _) => {
             refuse_empty(merge, model.format, rows.filter(|_| !stored.is_empty || model.format == Format::Upsert))?;
@@ -126,7 +134,6 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
     work.run([Step::Restore(lifted.attachments, Vec::new())])?;
 
     if !matches!(rule, Rule::Frozen) {
-        state.columns = batch.columns.iter().map(|column| column.name.clone()).collect();
         work.run(planner.storage(&shape, false, &mut state))?;
         finish(work, model, &shape, &lookup, (!is_disturbed).then_some(stored), &mut state)?;
     }
@@ -148,6 +155,8 @@ fn reshape(work: &mut Work, subject: &Subject, shape: &Shape, reshape: &Reshape,
     let mut attachments = work.session.attachments(shape.table)?;
     attachments.retain(|it| !matches!(&it.role, Role::Index(Some(name)) if state.indexes.contains_key(name)));
     let views = work.session.dependent_views(shape.table)?;
+    let inherited = work.session.inherited_layout(shape.table, shape.layout)?;
+    let shape = &Shape { layout: inherited.as_ref().unwrap_or(shape.layout), ..*shape };
     work.run_among(subject.job.views, planner.reshape(shape, reshape, attachments, views)?)?;
     state.comments.values_mut().for_each(String::clear);
     Ok(true)
@@ -161,13 +170,14 @@ pub(super) fn refuse_empty(merge: &Merge, format: Format, rows: Option<u64>) -> 
         .hint(format!("if that is meant, allow it with `{}`", format.option("allow_empty"))))
 }
 
+/// The steps that write, and the partitions that a load by partition has to remember.
 fn replace_partitions(
     work: &mut Work,
     model: &Model,
     batch: &Batch,
     expressions: &[String],
     scope: Scope,
-) -> Outcome<Vec<Row>> {
+) -> Outcome<(Vec<Step>, Vec<Row>)> {
     let planner = work.planner;
     let partitions = Partitions::new(&planner, expressions, &batch.columns);
     // A plan has no batch to describe, but the table has the same columns.
@@ -177,12 +187,12 @@ fn replace_partitions(
     work.run([stage])?;
     let mut written = Vec::new();
     if let (Scope::Parts { targets, .. }, false) = (scope, work.is_plan()) {
-        written = work.session.query(&partitions.as_text(&found))?;
+        written = work.session.query(&partitions.as_text(&planner, &found))?;
         work.run(Partitions::add(&planner, &found, &columns, targets))?;
     }
     work.run(planner.analyze(&found, &columns))?;
     let keys = survey(work, &found, columns)?;
-    work.run(partitions.replace(&planner, &model.table, batch, &found, &keys)).map(|()| written)
+    Ok((partitions.replace(&planner, &model.table, batch, &found, &keys), written))
 }
 
 /// The values of `partition_by` in a table that was just built.
@@ -194,5 +204,5 @@ pub(super) fn targets_in_table(work: &mut Work, model: &Model) -> Outcome<Vec<Ro
     let columns = work.session.inspect(&model.table)?.map(|table| table.columns).unwrap_or_default();
     let partitions = Partitions::new(&work.planner, expressions, &columns);
     let found = partitions.of(&work.planner.table(&model.table)).text;
-    Ok(work.session.query(&partitions.as_text(&format!("({found}) AS found")))?)
+    Ok(work.session.query(&partitions.as_text(&work.planner, &format!("({found}) AS found")))?)
 }

@@ -16,11 +16,13 @@ use crate::plan::Step;
 use crate::plan::decision::{Decision, Way};
 use crate::plan::parts::{PART_COLUMN, Records};
 use crate::plan::reading::Origin;
-use crate::state::PartRecord;
+use crate::state::{PartRecord, State};
 use crate::{Action, Counts, Event};
 
 /// Groups start small, so that a slow backfill commits often, and grow while they take less than this.
 const GROUP_SECONDS: f64 = 2.0;
+/// Without transactions, even the smallest commit takes seconds.
+const SLOW_GROUP_SECONDS: f64 = 30.0;
 const LARGEST_GROUP: usize = 128;
 
 pub(super) struct Loader<'a> {
@@ -49,7 +51,9 @@ impl Loader<'_> {
             match outcome {
                 Ok(loaded) => {
                     done += loaded;
-                    let is_quick = started.elapsed().as_secs_f64() < GROUP_SECONDS;
+                    let is_slow_anyway = !worker.warehouse.planner.capabilities.transactional_ddl;
+                    let limit = if is_slow_anyway { SLOW_GROUP_SECONDS } else { GROUP_SECONDS };
+                    let is_quick = started.elapsed().as_secs_f64() < limit;
                     size = if is_quick { (loaded * 2).min(LARGEST_GROUP) } else { loaded.div_ceil(2) };
                 }
                 Err(failure)
@@ -107,7 +111,7 @@ impl Loader<'_> {
     ) -> Outcome<Option<(Vec<PartRecord>, crate::Report)>> {
         let (started, mut subject) = (Instant::now(), Subject::read(work, self.job)?);
         if self.decision.way == Way::Build {
-            work.run(work.planner.drop_tombstones(subject.state()))?;
+            work.postpone(&self.job.model.table, work.planner.drop_tombstones(subject.state()));
         }
         table::run_before(work, &mut subject, hooks)?;
         let Some((query, parts)) = self.query(work, group, script)? else {
@@ -121,6 +125,10 @@ impl Loader<'_> {
             !self.records.values().any(|it| !keys.contains(&it.part.key.as_str()) && it.targets.contains(target))
         };
         let targets: Vec<_> = known.iter().flat_map(|record| &record.targets).filter(is_own).collect();
+        let amend = self.amendment(&subject);
+        if !work.can_undo(self.decision.way == Way::Build) {
+            work.foresee(&self.job.model.table, self.records_foreseen(work, parts), amend);
+        }
         let written = table::write(
             work,
             &subject,
@@ -146,23 +154,35 @@ impl Loader<'_> {
                 &work.warehouse.options.secrets,
             ))?;
         }
-        let mut state = written.state;
         if self.decision.way == Way::Build && self.name != &self.job.model.table {
             work.run(work.planner.spelling.make_private(&self.job.model.table).map(Step::run))?;
         }
-        state.partitioned = true;
-        state.rows_built = None;
-        state.backfilling = !self.context.incremental;
-        // A first load is one build, however many commits it takes.
-        state.history = self.context.incremental
-            || self.decision.way != Way::Build && subject.state().is_some_and(|old| old.history);
         let action = if self.context.incremental { Action::Increment } else { Action::Build };
         let reason = if let [only] = parts {
             format!("partition {}", crate::plan::parts::describe(only))
         } else {
             format!("{} partitions", parts.len())
         };
-        Ok(Some((records, subject.conclude_part(work, action, &reason, state)?)))
+        Ok(Some((records, subject.conclude_part(work, action, &reason, amend(written.state))?)))
+    }
+
+    /// What a load by partition makes of the state that its write leaves.
+    fn amendment(&self, subject: &Subject) -> impl Fn(State) -> State + Copy + use<> {
+        let incremental = self.context.incremental;
+        // A first load is one build, however many commits it takes.
+        let history = incremental || self.decision.way != Way::Build && subject.state().is_some_and(|old| old.history);
+        move |state| State { partitioned: true, rows_built: None, backfilling: !incremental, history, ..state }
+    }
+
+    /// None under `partition_by`, where loading again is harmless and finds what only the write can tell.
+    fn records_foreseen(&self, work: &Work, parts: &[Part]) -> Vec<Step> {
+        if matches!(self.job.model.incremental().map(|it| &it.strategy), Some(Strategy::Partitions(_))) {
+            return Vec::new();
+        }
+        let record =
+            |part: &Part| PartRecord { executed_at: Some(Timestamp::now()), ..PartRecord::pending(part.clone()) };
+        let records: Vec<_> = parts.iter().map(record).collect();
+        work.planner.record_parts(&self.job.model.table, &records, true, &work.warehouse.options.secrets)
     }
 
     /// One query for the partitions at the start of `group` that have the same columns, and those partitions.

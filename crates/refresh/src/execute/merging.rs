@@ -37,15 +37,16 @@ impl<'a> Merging<'a> {
         MergePlan { planner: work.planner, batch: self.batch, roles: self.roles, keys: &self.keys }
     }
 
-    /// Brings `state.tombstones` in line with the model, and gives whether their table has yet to be created.
+    /// Brings `state.tombstones` in line with the model, and gives whether their table is new.
     fn tombstones(&self, work: &mut Work, state: &mut State) -> Outcome<bool> {
         let columns =
             self.roles.tombstone_columns().map(|it| it.iter().map(|column| column.name.clone()).collect::<Vec<_>>());
         if columns.is_none() || columns.as_ref() == state.tombstones.as_ref().map(|it| &it.columns) {
             return Ok(false);
         }
-        work.run(work.planner.drop_tombstones(Some(state)))?;
+        work.postpone(&self.subject.job.model.table, work.planner.drop_tombstones(Some(state)));
         let name = work.planner.own_name("deleted", &self.subject.job.model.table, self.subject.record.sequence);
+        work.run(self.plan(work).create_tombstones(&own_table(&name)))?;
         state.tombstones = columns.map(|columns| Tombstones { name, columns, emptied: false });
         Ok(true)
     }
@@ -56,7 +57,7 @@ impl<'a> Merging<'a> {
         state.long_keys = self.keys.are_long;
         work.run(plan.deduplicate(None, is_table))?;
         self.tombstones(work, state)?;
-        work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), true, None)))?;
+        work.run(state.tombstones.iter().flat_map(|it| plan.bury(&own_table(&it.name), None)))?;
         state.keys = self.roles.keys.iter().map(|column| column.name.clone()).collect();
         work.run(plan.drop_deletions(is_table))?;
         note_emptied(work, &self.batch.table, state)
@@ -65,7 +66,7 @@ impl<'a> Merging<'a> {
     pub(super) fn apply(&self, work: &mut Work, stored: &Relation, state: &mut State) -> Outcome<()> {
         let (plan, table) = (self.plan(work), &self.subject.job.model.table);
         if stored.is_empty && state.tombstones.as_ref().is_some_and(|it| !it.emptied) {
-            work.run(work.planner.drop_tombstones(Some(state)))?;
+            work.postpone(table, work.planner.drop_tombstones(Some(state)));
             state.tombstones = None;
         }
         let is_new = self.tombstones(work, state)?;
@@ -73,8 +74,8 @@ impl<'a> Merging<'a> {
         let tombstones = tombstones.map(|it| own_table(&it.name));
         work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
         work.run(plan.deduplicate(Some(table), false))?;
-        work.run(plan.apply(table, stored, &self.batch.columns))?;
-        work.run(tombstones.iter().flat_map(|it| plan.bury(it, is_new, Some(table))))?;
+        work.postpone(table, tombstones.iter().flat_map(|it| plan.bury(it, Some(table))));
+        self.subject.publish(work, plan.apply(table, stored, &self.batch.columns), state, None)?;
         note_emptied(work, &work.planner.table(table), state)
     }
 }

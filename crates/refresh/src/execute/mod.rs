@@ -12,6 +12,7 @@ mod loading;
 mod merging;
 mod operation;
 mod partitioned;
+mod publish;
 mod query;
 mod restore;
 mod run;

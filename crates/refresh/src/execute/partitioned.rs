@@ -65,7 +65,9 @@ fn run(worker: &mut Worker, job: &Job) -> Outcome<Report> {
     let draft = draft_of(worker, model);
     let draft_job = Job { model: &draft, assertions: &[], ..*job };
     let turn = std::slice::from_ref(&model.table);
-    let find = |worker: &mut Worker| worker.transaction(&model.table, turn, |work| set_course(work, job, &draft_job));
+    // Taking the draft's turn settles a write to it that was cut short.
+    let both = [model.table.clone(), draft.table.clone()];
+    let find = |worker: &mut Worker| worker.transaction(&model.table, &both, |work| set_course(work, job, &draft_job));
     let mut course = match worker.persisting(model, find)? {
         Ok(course) => course,
         Err(settled) => return Ok(*settled),
@@ -211,15 +213,15 @@ fn set_course(work: &mut Work, job: &Job, draft_job: &Job) -> Outcome<Result<Cou
     if listed.is_empty() && is_fresh {
         return Err(Diagnostic::new("the model has no partitions, so there is nothing to build its table from").into());
     }
-    if !into_draft && decision.way != Way::Increment && work.warehouse.has_state {
-        work.run([planner.forget_parts(&model.table)])?;
+    let loaded = if into_draft { &draft_job.model.table } else { &model.table };
+    if !resumes && decision.way != Way::Increment && work.warehouse.has_state {
+        work.run([planner.forget_parts(loaded)])?;
     }
     let mut records: Records = stored.into_iter().map(|record| (record.part.key.clone(), record)).collect();
     let mut pending = chosen.unwrap_or_else(|| parts::changed(&listed, &records, resumes));
     let touched = contents::drop_unchanged(model, &mut pending, &mut records);
     if !touched.is_empty() && !work.is_plan() {
-        let table = if into_draft { &draft_job.model.table } else { &model.table };
-        work.run(planner.record_parts(table, &touched, true, &work.warehouse.options.secrets))?;
+        work.run(planner.record_parts(loaded, &touched, true, &work.warehouse.options.secrets))?;
     }
     Ok(Ok(Course { decision, into_draft, is_fresh, incremental, values, listed, pending, records }))
 }
@@ -292,11 +294,12 @@ fn conclude(
             let keep = subject.holds_history(work)?;
             subject.retire(work, keep)?;
             // Failures of a first build that never made a table.
-            work.run([work.planner.forget_parts(&job.model.table)])?;
+            work.postpone(&job.model.table, [work.planner.forget_parts(&job.model.table)]);
             let hooks = definitions(work, job.model, context)?;
             let state = subject.replace_with(
                 work,
-                &draft.job.model.table.name,
+                &draft.job.model.table,
+                None,
                 State { history: false, mixed: false, ..state },
                 &hooks,
             )?;
@@ -309,5 +312,6 @@ fn conclude(
     state.backfilling = false;
     state.clock = Some(context.now);
     state.values = table::state_after(work, job.model, context)?;
-    subject.conclude_run(work, report.action, &report.reason, state).map(Some)
+    let report = subject.conclude_run(work, report.action, &report.reason, state)?;
+    work.run(draft.map(|draft| work.planner.forget_parts(&draft.model.table))).map(|()| Some(report))
 }

@@ -23,18 +23,15 @@ fn write(work: &mut Work, job: &Job) -> Outcome<Report> {
     let subject = Subject::read(work, job)?;
     subject.retire(work, subject.is_table())?;
     let state = State { history: true, restored: true, ..kept.state.clone().unwrap_or_default() };
-    let state = subject.replace_with(work, &kept.copy.name, state, &[])?;
-    work.run([planner.unlist(&kept)])?;
+    work.postpone(&job.model.table, [planner.unlist(&kept)]);
+    let state = subject.replace_with(work, &kept.copy, kept.snapshot.as_deref(), state, &[])?;
 
     if state.differs_from(&reading::digests(job.model, planner.spelling.dialect())?.definition) {
         work.notes.push(
             "the definition has changed since, so the model is held until --full-refresh or --keep-history".to_owned(),
         );
     }
-    subject.conclude(
-        work,
-        Action::Build,
-        &format!("restored the copy from {}", kept.kept_at.strftime("%F %T UTC")),
-        state,
-    )
+    let (parts, reason) = (state.partitioned, format!("restored the copy from {}", kept.kept_at.strftime("%F %T UTC")));
+    let report = subject.conclude(work, Action::Build, &reason, state)?;
+    work.run(parts.then(|| planner.forget_parts(&kept.copy))).map(|()| report)
 }

@@ -5,10 +5,11 @@ use dripstone_model::{Kind, Model, Sql, TableName};
 
 use super::operation::run_hooks;
 use super::query::Query;
+use super::table::relation_kind;
 use super::{Job, Outcome, Work, build};
 use crate::plan::due::{self, Moment};
 use crate::plan::statements::Statement;
-use crate::state::{Identity, Record, State, own_table};
+use crate::state::{Identity, Record, State};
 use crate::{Action, Report};
 
 pub(super) struct Subject<'a> {
@@ -70,9 +71,16 @@ impl<'a> Subject<'a> {
     pub(super) fn retire(&self, work: &mut Work, keep: bool) -> Outcome<()> {
         let (planner, options, table) = (work.planner, &work.warehouse.options, &self.job.model.table);
         if !keep {
-            return work.run(planner.forget(table, self.state()));
+            work.postpone(table, planner.forget(table, self.state()));
+            return Ok(());
         }
-        work.run(planner.keep(table, &self.record, jiff::Timestamp::now(), work.warehouse.clock(), options.keep_for))?;
+        // A table's snapshots go with it when a view takes its place.
+        let stays = relation_kind(work, self.job.model) == RelationKind::Table;
+        let snapshot = if stays { work.session.snapshot(table)? } else { None };
+        let (now, clock) = (jiff::Timestamp::now(), work.warehouse.clock());
+        let (make, list) = planner.keep(table, snapshot.as_deref(), &self.record, now, clock, options.keep_for);
+        work.run(make)?;
+        work.postpone(table, list);
         let (span, declared) = (options.keep_for, &self.job.model.declared);
         let span = if span.as_hours() >= 48 { format!("{} days", span.as_hours() / 24) } else { format!("{span:#}") };
         // Without the same overrides, a bare name would mean production's table, and this one matches nothing.
@@ -87,34 +95,41 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    /// Gives the table the rows of one in the state's schema, exactly, and drops that one. `state` describes those rows.
-    /// `hooks` run on the new table.
+    /// Gives the table the rows of one in the state's schema, or of its own `snapshot`, exactly, and drops that one.
+    /// `state` describes those rows. `hooks` run on the new table. The source's partitions are the caller's to forget.
     pub(super) fn replace_with(
         &self,
         work: &mut Work,
-        source: &str,
+        source: &TableName,
+        snapshot: Option<&str>,
         state: State,
         hooks: &[Statement],
     ) -> Outcome<State> {
-        let (planner, source) = (work.planner, own_table(source));
+        let planner = work.planner;
         let plain = Model { kind: Kind::Table, ..self.job.model.clone() };
         let job = Job { model: &plain, ..*self.job };
         let subject = Subject { job: &job, stored: self.stored.clone(), record: self.record.clone() };
-        let query = Query::describe(work, Sql::new(format!("SELECT * FROM {}", planner.table(&source)), None))?;
+        let rows = planner.kept_rows(&plain.table, source, snapshot);
+        let query = Query::describe(work, Sql::new(format!("SELECT * FROM {rows}"), None))?;
+        let parts =
+            state.partitioned.then(|| [planner.forget_parts(&plain.table), planner.copy_parts(source, &plain.table)]);
+        work.postpone(&plain.table, parts.into_iter().flatten().chain([planner.drop_own(source)]));
+        let amend = move |State { comments, indexes, storage, partitioning, identity, .. }| State {
+            comments,
+            indexes,
+            storage,
+            partitioning,
+            identity,
+            rows_built: None,
+            ..state
+        };
+        work.foresee(&plain.table, Vec::new(), amend.clone());
         let (mut written, built) = build::write(work, &subject, query, false, hooks)?;
         if !hooks.is_empty() {
             run_hooks(work, &plain, hooks)?;
             built.after_hooks(work, &plain, &mut written)?;
         }
-        let State { comments, indexes, storage, partitioning, identity, .. } = written;
-        work.run(
-            state
-                .partitioned
-                .then(|| planner.move_parts(&source, &plain.table))
-                .into_iter()
-                .chain([planner.drop_own(&source)]),
-        )?;
-        Ok(State { comments, indexes, storage, partitioning, identity, rows_built: None, ..state })
+        Ok(amend(written))
     }
 
     pub(super) fn is_table(&self) -> bool {
@@ -130,21 +145,25 @@ impl<'a> Subject<'a> {
 
     /// `conclude` for a write by the model itself, whose state says from which definition.
     pub(super) fn conclude_part(&self, work: &mut Work, action: Action, reason: &str, state: State) -> Outcome<Report> {
+        self.conclude(work, action, reason, self.stamped(state))
+    }
+
+    pub(super) fn stamped(&self, state: State) -> State {
         let identity = self.job.identity.clone();
-        let state = State {
+        State {
             kind: self.job.model.kind.name().to_owned(),
             definition: Some(identity.definition),
             wording: identity.wording,
             upstream: identity.upstream,
             restored: false,
             ..state
-        };
-        self.conclude(work, action, reason, state)
+        }
     }
 
     /// Logs the run with the state that it leaves.
     pub(super) fn conclude(&self, work: &mut Work, action: Action, reason: &str, state: State) -> Outcome<Report> {
         let (table, kind): (&TableName, _) = (&self.job.model.table, self.job.model.kind.name());
+        work.catch_up(table)?;
         let record = Record { sequence: self.record.sequence + 1, state: Some(state) };
         let report = Report {
             counts: std::mem::take(&mut work.counts),

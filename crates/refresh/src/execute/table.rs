@@ -151,6 +151,8 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
         let least = if drifts { Reach::FromFirstDay } else { Reach::Whole };
         Scope::Window(window, reach(&script, full.as_ref(), start, &table, work.planner.spelling.dialect()).max(least))
     });
+    let clock = window.as_ref().map_or(Some(context.now), |window| window.next_clock);
+    subject.foresee_run(work, &context, clock)?;
     let mut state = match Query::obtain(work, job, &script, &context)? {
         Obtained::Query(query) => {
             let written = write(work, &subject, &decision, query, scope, &hooks)?;
@@ -165,7 +167,7 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
         }
         Obtained::Nothing | Obtained::Unknown => subject.state().cloned().unwrap_or_default(),
     };
-    state.clock = window.as_ref().map_or(Some(context.now), |window| window.next_clock);
+    state.clock = clock;
     state.values = state_after(work, model, &context)?;
     Ok(Attempt::Done(Box::new(subject.conclude_run(work, action, &reason, state)?), Some(hooks)))
 }
@@ -221,7 +223,10 @@ pub(super) fn write(
             (written, None)
         }
         _ => {
-            work.run(work.planner.drop_tombstones(subject.state()).filter(|_| decision.way == Way::Load))?;
+            work.postpone(
+                &model.table,
+                work.planner.drop_tombstones(subject.state()).filter(|_| decision.way == Way::Load),
+            );
             let (state, built) = build::write(work, subject, query, !decision.edited, &hooks.after)?;
             let targets =
                 if let Scope::Parts { .. } = scope { increment::targets_in_table(work, model)? } else { Vec::new() };
@@ -234,10 +239,17 @@ pub(super) fn write(
     Ok(written)
 }
 
-pub(super) fn check_own_assertions(work: &mut Work, model: &Model, assertions: &[&Model]) -> Outcome<()> {
+/// The assertions whose failure keeps the model's rows from being published.
+pub(super) fn withholding<'a>(model: &'a Model, assertions: &'a [&Model]) -> impl Iterator<Item = &'a Model> {
     let withholds =
-        |it: &&&Model| model.on_assertion_failure == OnAssertionFailure::Rollback && !it.disabled && !it.lenient;
-    assertions.iter().filter(withholds).try_for_each(|it| assertion::check_before_commit(work, it))
+        |it: &&Model| model.on_assertion_failure == OnAssertionFailure::Rollback && !it.disabled && !it.lenient;
+    assertions.iter().copied().filter(withholds)
+}
+
+/// Rows that are published already were checked before that.
+pub(super) fn check_own_assertions(work: &mut Work, model: &Model, assertions: &[&Model]) -> Outcome<()> {
+    let is_late = work.stand_in.is_none() && work.published;
+    withholding(model, assertions).filter(|_| !is_late).try_for_each(|it| assertion::check_before_commit(work, it))
 }
 
 pub(super) fn relation_kind(work: &Work, model: &Model) -> RelationKind {

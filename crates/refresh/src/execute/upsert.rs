@@ -31,7 +31,11 @@ pub(crate) fn upsert(worker: &mut Worker, upsert: &Upsert, reading: &ReadOptions
 }
 
 fn current(work: &mut Work, what: &str) -> Result<Option<String>> {
-    Ok(work.session.query(&format!("SELECT CAST(current_{what}() AS VARCHAR)"))?.concat().remove(0))
+    Ok(work
+        .session
+        .query(&format!("SELECT {}", work.planner.text(&work.planner.spelling.current(what))))?
+        .concat()
+        .remove(0))
 }
 
 /// The tables that a typed name may mean, likeliest first. The last is the one to create.

@@ -1,6 +1,6 @@
 //! Finds the window of one run.
 
-use dripstone_engine::{Column, Relation};
+use dripstone_engine::{Column, DataType, Relation};
 use dripstone_model::{Diagnostic, Model, Sql, Window};
 use jiff::Timestamp;
 
@@ -12,6 +12,7 @@ use crate::state::State;
 pub(super) struct WindowRun {
     /// As SQL.
     pub key: String,
+    pub key_type: DataType,
     pub range: Range,
     pub next_clock: Option<Timestamp>,
 }
@@ -31,7 +32,7 @@ impl WindowRun {
                 let query =
                     Sql::new(format!("SELECT {sql} FROM {}", work.planner.table(&model.table)), model.origin.clone());
                 let data_type = work.describe(&query)?.remove(0).data_type;
-                WindowKey::new(window, sql, &data_type, &warehouse.options.time_zone, model.format)?
+                WindowKey::new(window, sql, &data_type, &warehouse.options.time_zone, model.format, &work.planner)?
             }
             None => {
                 let is_new =
@@ -43,13 +44,14 @@ impl WindowRun {
         let last_clock = state.and_then(|state| state.clock).unwrap_or(now);
         let newest = work.session.query(&periods.newest(&work.planner, &model.table, last_clock))?;
         let newest = newest.first().and_then(|row| periods.instant(row));
-        let key = periods.sql.clone();
+        let (key, key_type) = (periods.sql.clone(), periods.data_type.clone());
         if request.from.is_none() && request.to.is_none() {
-            return Ok(Self { key, range: periods.back_from(newest), next_clock: Some(now) });
+            return Ok(Self { key, key_type, range: periods.back_from(newest), next_clock: Some(now) });
         }
         // A backfill may write later periods than any stored. The next run must still start before the gap.
         Ok(Self {
             key,
+            key_type,
             range: periods.between(request.from, request.to),
             next_clock: newest.or(Some(Timestamp::UNIX_EPOCH)),
         })
@@ -64,5 +66,8 @@ pub(super) fn key_column(
 ) -> Result<(Column, WindowKey), Diagnostic> {
     let column = named(columns, &window.key, &model.format.option("increment_key"), "the table")?;
     let zone = &work.warehouse.options.time_zone;
-    Ok((column.clone(), WindowKey::new(window, work.planner.id(&column.name), &column.data_type, zone, model.format)?))
+    Ok((
+        column.clone(),
+        WindowKey::new(window, work.planner.id(&column.name), &column.data_type, zone, model.format, &work.planner)?,
+    ))
 }

@@ -1,11 +1,13 @@
 //! Runs steps on a session and counts what they write. In a plan, it lists them instead.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use dripstone_engine::{Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
 use dripstone_model::{Context, Diagnostic, Model, Sql, TableName};
 use jiff::Timestamp;
 
+use super::publish::Sequel;
 use super::{Failure, Outcome, Views};
 use crate::plan::{Effect, Planner, Step, list};
 use crate::state::Record;
@@ -21,6 +23,11 @@ pub(crate) struct Work<'a> {
     pub(super) filled: Option<u64>,
     /// Roll back, though nothing failed.
     pub(super) abandoned: bool,
+    /// It has written rows that no rollback takes back.
+    pub(super) published: bool,
+    pub(super) sequels: HashMap<TableName, Sequel>,
+    /// A table, and the copy that assertions look at in its place.
+    pub(super) stand_in: Option<(String, String)>,
     /// When its transaction began, if it has one.
     pub(super) began: Option<Instant>,
     /// It failed only because its transaction is too old to see something.
@@ -51,6 +58,9 @@ impl<'a> Work<'a> {
             notes: Vec::new(),
             filled: None,
             abandoned: false,
+            published: false,
+            sequels: HashMap::new(),
+            stand_in: None,
             began: None,
             must_restart: false,
             soiled: false,
@@ -80,7 +90,7 @@ impl<'a> Work<'a> {
         Ok(!self.is_plan())
     }
 
-    fn timed<T>(&mut self, sql: &str, call: fn(&mut (dyn Session + 'a), &str) -> T) -> T {
+    pub(super) fn timed<T>(&mut self, sql: &str, call: impl FnOnce(&mut (dyn Session + 'a), &str) -> T) -> T {
         let started = Instant::now();
         let outcome = call(self.session, sql);
         let options = &self.warehouse.options;
@@ -151,15 +161,25 @@ impl<'a> Work<'a> {
         if !self.goes_ahead(&sql.text)? {
             return Ok(());
         }
+        // What cannot be rolled back is not rehearsed.
+        let is_scratch = self.scratch.iter().any(|table| sql.text.contains(table));
+        if self.is_rehearsal() && !self.can_undo(true) && !is_scratch {
+            return Ok(());
+        }
+        if let Effect::Merges(table) = &effect {
+            let changed = self.timed(&sql.text, |session, sql| session.change(table, sql));
+            self.counts += changed.map_err(|error| Failure::in_sql(error, sql))?.into();
+            return Ok(());
+        }
         let mut rows = self.timed(&sql.text, Session::execute).map_err(|error| Failure::in_sql(error, sql))?;
         if let Effect::Stages(table) | Effect::Creates(table) = &effect {
             // An engine that expands a query into several statements (PIVOT) reports no count.
-            rows = if rows == 0 { self.count(table)? } else { rows };
+            rows = if rows == 0 && self.planner.capabilities.embedded { self.count(table)? } else { rows };
             self.filled = Some(rows);
         }
         let (counts, rows) = (&mut self.counts, rows as i64);
         match effect {
-            Effect::None | Effect::Stages(_) => {}
+            Effect::None | Effect::Stages(_) | Effect::Merges(_) => {}
             Effect::Inserts | Effect::Creates(_) => counts.inserted += rows,
             Effect::Updates => counts.updated += rows,
             Effect::Deletes => counts.deleted += rows,
@@ -170,8 +190,8 @@ impl<'a> Work<'a> {
     }
 
     pub(super) fn drop_scratch(&mut self) -> Outcome<()> {
-        let drops: Vec<_> = self.scratch.drain(..).map(|table| Step::run(format!("DROP TABLE {table}"))).collect();
-        self.run(drops)
+        let drops: Vec<_> = self.scratch.iter().map(|table| Step::run(format!("DROP TABLE {table}"))).collect();
+        self.run(drops).map(|()| self.scratch.clear())
     }
 
     fn restore(&mut self, attachments: &[Attachment], dependents: &[DependentView], views: &Views) -> Outcome<()> {

@@ -62,7 +62,10 @@ impl<'a> Worker<'a> {
         self.planned.append(&mut work.planned);
         // Nothing is assumed about a session after a failure.
         self.connection = outcome.is_ok().then_some(connection);
-        outcome.map_err(|failure| if self.cancellation.is_cancelled() { Error::cancelled().into() } else { failure })
+        outcome.map_err(|failure| match failure.kind != ErrorKind::Unsettled && self.cancellation.is_cancelled() {
+            true => Error::cancelled().into(),
+            false => failure,
+        })
     }
 
     /// Runs `body` in a transaction, in its turn at `tables`, and again while it fails in a way that left nothing behind.
@@ -93,7 +96,7 @@ impl<'a> Worker<'a> {
                     Err(_) => _ = work.session.rollback(),
                 }
                 must_restart = work.must_restart && outcome.is_err();
-                outcome
+                outcome.map_err(|failure| if work.published { failure.after_write() } else { failure })
             });
             if must_restart {
                 continue;
@@ -155,9 +158,10 @@ impl<'a> Worker<'a> {
         }
         // Its session is interrupted for as long as it lives.
         self.connection = None;
-        outcome.map_err(|_| {
-            Diagnostic::new(format!("the model took longer than its timeout of {timeout:#}, and was rolled back"))
-                .into()
+        let late = format!("the model took longer than its timeout of {timeout:#}");
+        outcome.map_err(|failure| match failure.kind {
+            ErrorKind::Unsettled => failure.map(|error| Diagnostic { message: late, ..error }),
+            _ => Diagnostic::new(format!("{late}, and was rolled back")).into(),
         })
     }
 

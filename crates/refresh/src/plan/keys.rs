@@ -20,6 +20,13 @@ pub(crate) struct Keys {
     bounds: Vec<Option<(String, String)>>,
 }
 
+impl Keys {
+    /// For rows that the survey has not seen.
+    pub(crate) fn unsurveyed(&self) -> Self {
+        Self { nullable: vec![true; self.columns.len()], bounds: vec![None; self.columns.len()], ..self.clone() }
+    }
+}
+
 fn cell(row: &Row, index: usize) -> Option<&str> {
     row.get(index)?.as_deref()
 }
@@ -45,7 +52,7 @@ impl Planner {
     /// One pass over a batch that finds all that `keys` needs.
     pub(crate) fn survey(&self, table: &str, columns: &[Column]) -> String {
         let facts = list(columns.iter().enumerate(), |(at, column)| {
-            let bounds = format!(", CAST(min(k{at}) AS VARCHAR), CAST(max(k{at}) AS VARCHAR)");
+            let bounds = format!(", {}, {}", self.text(&format!("min(k{at})")), self.text(&format!("max(k{at})")));
             format!("count(k{at}) < count(*){}", if self.is_bounded(column) { &bounds } else { "" })
         });
         let texts = columns

@@ -6,9 +6,10 @@ use dripstone_model::{Diagnostic, Format, InsertionMode, Merge, Sql, TableName, 
 
 use super::columns::named;
 use super::keys::{Keys, describe_key};
-use super::{Batch, Effect, Planner, Step, all, joined, list, quoted};
+use super::{Batch, Effect, Planner, Step, all, joined, list, quoted, unless};
 
 const ACTION: &str = "_dripstone_action";
+const GONE: &str = "_dripstone_gone";
 const ROW: &str = "_dripstone_row";
 
 /// A merge's options, resolved to the batch's columns.
@@ -58,6 +59,13 @@ impl Roles {
     }
 }
 
+fn is_set(value: &str, column: &Column) -> String {
+    match column.data_type.family {
+        Family::Boolean => format!("coalesce({value}, FALSE)"),
+        _ => format!("{value} IS NOT NULL"),
+    }
+}
+
 /// A surveyed batch and how to merge it.
 pub(crate) struct MergePlan<'a> {
     pub planner: Planner,
@@ -73,9 +81,8 @@ impl MergePlan<'_> {
             return value;
         }
         let is_number = self.planner.spelling.matches(&value, r"^\d{1,40}(\.\d*)?$");
-        format!(
-            "CASE WHEN {is_number} THEN repeat('0', 40 - length(split_part({value}, '.', 1))) || {value} ELSE {value} END"
-        )
+        let zeros = self.planner.spelling.zeros(&format!("40 - length(regexp_replace({value}, '[.].*', ''))"));
+        format!("CASE WHEN {is_number} THEN {zeros} || {value} ELSE {value} END")
     }
 
     fn is_later(&self, other: String, recency: &Column) -> String {
@@ -90,13 +97,11 @@ impl MergePlan<'_> {
     }
 
     fn not_stale(&self) -> Option<String> {
-        self.newer("_t").map(|newer| format!("{newer} IS NOT TRUE"))
+        self.newer("_t").map(|newer| unless(&newer))
     }
 
     fn is_deletion(&self) -> Option<String> {
-        let column = self.roles.deletion.as_ref()?;
-        let test = if column.data_type.family == Family::Boolean { "IS TRUE" } else { "IS NOT NULL" };
-        Some(format!("{} {test}", self.planner.of("_s", column)))
+        self.roles.deletion.as_ref().map(|column| is_set(&self.planner.of("_s", column), column))
     }
 
     fn differs(&self) -> String {
@@ -143,11 +148,12 @@ impl MergePlan<'_> {
 
         let (retracts, inserts) =
             if is_table { (Effect::Retracts, Effect::Inserts) } else { (Effect::None, Effect::None) };
-        let is_ranked = format!("EXISTS (SELECT 1 FROM {ranked} AS r WHERE {})", planner.same_key(keys, "r"));
+        let chosen = format!("(SELECT * FROM {ranked} WHERE _dripstone_chosen) AS r");
+        let delete = planner.spelling.delete_matching(&batch.table, "_s", &chosen, &planner.same_key(keys, "r"));
         let mut steps = vec![rank];
         steps.extend(planner.analyze(&ranked, &keys.columns));
         steps.extend((!roles.whole_row).then(|| self.settle_conflicts(&ranked, stored)));
-        steps.push(Step::counted(format!("DELETE FROM {} AS _s WHERE {is_ranked}", batch.table), retracts));
+        steps.push(Step::counted(delete, retracts));
         let plain: Vec<_> = batch.columns.iter().map(|it| Column::new(&it.name, it.data_type.clone())).collect();
         steps.push(planner.insert(&batch.table, &plain, &format!("{ranked} AS _s WHERE _dripstone_chosen"), inserts));
         steps
@@ -160,7 +166,7 @@ impl MergePlan<'_> {
             format!("NOT EXISTS (SELECT 1 FROM {table} AS _t WHERE {same} AND {newer})")
         });
         let conflicts = all(["_dripstone_conflicts".to_owned()].into_iter().chain(outdated));
-        let values = list(&keys.columns, |column| format!("CAST({} AS VARCHAR)", planner.of("_s", column)));
+        let values = list(&keys.columns, |column| planner.text_of("_s", column));
         let query =
             format!("SELECT {values}, count(*) OVER () FROM {ranked} AS _s WHERE {conflicts} ORDER BY 1 LIMIT 1");
 
@@ -191,7 +197,8 @@ impl MergePlan<'_> {
 
     /// For a build, where there is nothing to delete: takes the deletions out of the batch.
     pub(crate) fn drop_deletions(&self, is_table: bool) -> Option<Step> {
-        let sql = format!("DELETE FROM {} AS _s WHERE {}", self.batch.table, self.is_deletion()?);
+        let column = self.roles.deletion.as_ref()?;
+        let sql = format!("DELETE FROM {} WHERE {}", self.batch.table, is_set(&self.planner.id(&column.name), column));
         Some(Step::counted(sql, if is_table { Effect::Retracts } else { Effect::None }))
     }
 
@@ -210,44 +217,42 @@ impl MergePlan<'_> {
     /// Takes out of the batch the versions that are older than their key's deletion.
     pub(crate) fn drop_buried(&self, tombstones: &TableName) -> Option<Step> {
         let recency = self.roles.recency.as_ref()?;
-        Some(Step::run(format!(
-            "DELETE FROM {} AS _s WHERE EXISTS (SELECT 1 FROM {} AS d\n  WHERE {} AND {})",
-            self.batch.table,
-            self.planner.table(tombstones),
-            self.same_tombstone(),
-            self.is_later(self.tombstone_value(recency), recency),
-        )))
+        let on = format!("{} AND {}", self.same_tombstone(), self.is_later(self.tombstone_value(recency), recency));
+        let tombstones = format!("{} AS d", self.planner.table(tombstones));
+        Some(Step::run(self.planner.spelling.delete_matching(&self.batch.table, "_s", &tombstones, &on)))
+    }
+
+    pub(crate) fn create_tombstones(&self, tombstones: &TableName) -> Vec<Step> {
+        let Self { planner, roles, .. } = self;
+        let (width, text) = (roles.tombstone_columns().unwrap_or_default().len(), planner.type_of(Family::Text(None)));
+        let create = format!("{} ({})", planner.create_own(tombstones), list(0..width, |at| format!("c{at} {text}")));
+        let statements =
+            [Some(create), planner.spelling.make_private(tombstones), planner.spelling.allow_deletes(tombstones)];
+        statements.into_iter().flatten().map(Step::run).collect()
     }
 
     /// Remembers the batch's deletions that took effect in `stored`, and forgets keys that live again.
-    pub(crate) fn bury(&self, tombstones: &TableName, is_new: bool, stored: Option<&TableName>) -> Vec<Step> {
+    pub(crate) fn bury(&self, tombstones: &TableName, stored: Option<&TableName>) -> Vec<Step> {
         let Self { planner, batch, roles, keys } = self;
-        let guards = [planner.spelling.make_private(tombstones), planner.spelling.allow_deletes(tombstones)];
-        let (columns, tombstones) = (roles.tombstone_columns().unwrap_or_default(), planner.table(tombstones));
-        let prepare = if is_new {
-            format!("CREATE TABLE {tombstones} ({})", list(0..columns.len(), |at| format!("c{at} VARCHAR")))
-        } else {
-            let same = self.same_tombstone();
-            format!("DELETE FROM {tombstones} AS d WHERE EXISTS (SELECT 1 FROM {} AS _s WHERE {same})", batch.table)
-        };
+        let (tombstones, source) = (planner.table(tombstones), format!("{} AS _s", batch.table));
+        let forget =
+            stored.map(|_| planner.spelling.delete_matching(&tombstones, "d", &source, &self.same_tombstone()));
         let gone = stored.map(|table| {
             format!("NOT EXISTS (SELECT 1 FROM {} AS _t WHERE {})", planner.table(table), planner.stored_key(keys))
         });
-        let values = list(columns, |column| format!("CAST({} AS VARCHAR)", planner.of("_s", column)));
+        let values = list(roles.tombstone_columns().unwrap_or_default(), |column| planner.text_of("_s", column));
         let deletions = all(self.is_deletion().into_iter().chain(gone));
-        let insert = format!("INSERT INTO {tombstones} SELECT {values} FROM {} AS _s WHERE {deletions}", batch.table);
-        [prepare]
-            .into_iter()
-            .chain(guards.into_iter().flatten().filter(|_| is_new))
-            .chain([insert])
-            .map(Step::run)
-            .collect()
+        let insert = format!("INSERT INTO {tombstones} SELECT {values} FROM {source} WHERE {deletions}");
+        forget.into_iter().chain([insert]).map(Step::run).collect()
     }
 
     /// Writes a batch that has one row for each key. `written` are its columns that the table has.
     pub(crate) fn apply(&self, table: &TableName, stored: &Relation, written: &[Column]) -> Vec<Step> {
         let Self { planner, batch, roles, keys } = self;
         let table = planner.table(table);
+        if planner.capabilities.merges {
+            return vec![self.merge(&table, written)];
+        }
         let mut steps = Vec::new();
         if roles.mode == InsertionMode::Full {
             let in_batch = format!("SELECT 1 FROM {} AS _s WHERE {}", batch.table, planner.same_key(keys, "_t"));
@@ -273,6 +278,52 @@ impl MergePlan<'_> {
             None => steps.extend(self.update(&table, written)),
         }
         steps
+    }
+
+    /// All in one statement.
+    fn merge(&self, table: &str, written: &[Column]) -> Step {
+        let Self { planner, batch, roles, keys } = self;
+        let is_full = roles.mode == InsertionMode::Full;
+        let (source, on) = match is_full {
+            true => (self.with_gone_keys(table), planner.stored_key(&keys.unsurveyed())),
+            false => (batch.table.clone(), planner.stored_key(keys)),
+        };
+        let gone = is_full.then(|| format!("_s.{GONE}"));
+        let mut clauses: Vec<_> = gone.iter().map(|gone| format!("WHEN MATCHED AND {gone} THEN DELETE")).collect();
+        let matched =
+            |condition: String| format!("WHEN MATCHED AND {}", all(self.not_stale().into_iter().chain([condition])));
+        clauses.extend(self.is_deletion().map(|deletion| format!("{} THEN DELETE", matched(deletion))));
+        if !roles.updated.is_empty() {
+            clauses.push(format!("{} THEN UPDATE SET {}", matched(self.differs()), self.assignments()));
+        }
+        let is_new: String = gone.into_iter().chain(self.is_deletion()).map(|it| format!(" AND NOT {it}")).collect();
+        let (names, values) = (planner.names(written), list(written, |column| planner.of("_s", column)));
+        clauses.push(format!("WHEN NOT MATCHED{is_new} THEN INSERT ({names}) VALUES ({values})"));
+        let sql = format!("MERGE INTO {table} AS _t USING {source} AS _s ON {on}\n{}", clauses.join("\n"));
+        Step::counted(sql, Effect::Merges(table.to_owned()))
+    }
+
+    /// The batch, and a marked row for each stored key that it lacks.
+    fn with_gone_keys(&self, table: &str) -> String {
+        let Self { planner, batch, keys, .. } = self;
+        let value = |column: &Column| {
+            if keys.columns.contains(column) { planner.of("g", column) } else { planner.null(column) }
+        };
+        format!(
+            "(\n  SELECT FALSE AS {GONE}, {} FROM {batch}\n  UNION ALL SELECT TRUE, {} FROM (SELECT DISTINCT {} FROM {table} AS _t\n    \
+             WHERE NOT EXISTS (SELECT 1 FROM {batch} AS _s WHERE {})) AS g\n)",
+            planner.names(&batch.columns),
+            list(&batch.columns, value),
+            list(&keys.columns, |column| planner.of("_t", column)),
+            planner.same_key(keys, "_t"),
+            batch = batch.table,
+        )
+    }
+
+    fn assignments(&self) -> String {
+        list(&self.roles.updated, |column| {
+            format!("{} = {}", self.planner.id(&column.name), self.planner.of("_s", column))
+        })
     }
 
     /// Stages the rows that would change something, so that the writes touch no others.
@@ -341,9 +392,7 @@ impl MergePlan<'_> {
             steps.push(Step::counted(format!("DELETE FROM {table} AS _t WHERE EXISTS ({deleted})"), Effect::Deletes));
         }
         if !roles.updated.is_empty() {
-            let set =
-                list(&roles.updated, |column| format!("{} = {}", planner.id(&column.name), planner.of("_s", column)));
-            let (picks, differs) = (picks("update"), self.differs());
+            let (set, picks, differs) = (self.assignments(), picks("update"), self.differs());
             let update = format!("UPDATE {table} AS _t SET {set}\nFROM {changes} AS _s WHERE {picks} AND {differs}");
             steps.push(Step::counted(update, Effect::Updates));
         }
@@ -360,7 +409,7 @@ impl MergePlan<'_> {
 impl Planner {
     /// A merge keeps keys distinct but cannot make them so: a table with another past is checked once.
     pub(crate) fn refuse_repeated_keys(&self, table: &TableName, keys: &[Column]) -> Step {
-        let values = list(0..keys.len(), |at| format!("CAST(k{at} AS VARCHAR)"));
+        let values = list(0..keys.len(), |at| self.text(&format!("k{at}")));
         let query =
             format!("SELECT {values} FROM ({}) AS g WHERE n > 1 LIMIT 1", self.key_counts(&self.table(table), keys));
         let names: Vec<_> = keys.iter().map(|column| column.name.clone()).collect();

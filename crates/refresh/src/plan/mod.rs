@@ -1,6 +1,7 @@
 //! The planner: pure functions from a model, stored state and facts about tables to steps.
 //! Nothing here talks to an engine, reads a file or looks at the clock.
 
+pub(crate) mod atomic;
 pub(crate) mod columns;
 pub(crate) mod decision;
 pub(crate) mod due;
@@ -15,7 +16,7 @@ pub(crate) mod rebuild;
 pub(crate) mod statements;
 pub(crate) mod window;
 
-use dripstone_engine::{Attachment, Capabilities, Column, DependentView, Generated, Row, Spelling};
+use dripstone_engine::{Attachment, Capabilities, Column, DependentView, Family, Generated, Row, Spelling};
 use dripstone_model::{Diagnostic, Sql, TableName};
 
 pub(crate) enum Step {
@@ -41,6 +42,8 @@ pub(crate) enum Effect {
     Inserts,
     Updates,
     Deletes,
+    /// Inserts, updates and deletes in this table at once. The engine tells how many of each.
+    Merges(String),
     /// Deletes rows whose new versions a later step inserts.
     Rewrites,
     /// Creates this scratch table.
@@ -89,6 +92,24 @@ impl Planner {
         self.spelling.dialect().literal(text)
     }
 
+    pub(crate) fn text(&self, expression: &str) -> String {
+        self.spelling.text(expression, None)
+    }
+
+    pub(crate) fn text_of(&self, alias: &str, column: &Column) -> String {
+        self.spelling.text(&self.of(alias, column), Some(&column.data_type))
+    }
+
+    pub(crate) fn type_of(&self, family: Family) -> String {
+        self.spelling.type_of(family).map(|found| found.sql).unwrap_or_default()
+    }
+
+    /// Starts the statement that makes one of Dripstone's own tables, which an attempt that failed may have left.
+    pub(crate) fn create_own(&self, table: &TableName) -> String {
+        let replace = if self.capabilities.transactional_ddl { "" } else { "OR REPLACE " };
+        format!("CREATE {replace}TABLE {}", self.table(table))
+    }
+
     /// `alias."name"`.
     pub(crate) fn of(&self, alias: &str, column: &Column) -> String {
         format!("{alias}.{}", self.id(&column.name))
@@ -101,7 +122,7 @@ impl Planner {
     /// A scratch table's name, and the step that fills it.
     pub(crate) fn stage(&self, purpose: &str, query: Sql) -> (String, Step) {
         let table = self.spelling.scratch(&format!("_dripstone_{purpose}"));
-        let sql = query.wrapped(&format!("CREATE TEMPORARY TABLE {table} AS\n"), "");
+        let sql = query.wrapped(&format!("{}\n", self.spelling.create_scratch(&table)), "");
         (table.clone(), Step::Run(sql, Effect::Stages(table)))
     }
 
@@ -138,6 +159,11 @@ pub(crate) fn joined(conditions: &[String], word: &str) -> String {
 
 pub(crate) fn all(conditions: impl IntoIterator<Item = String>) -> String {
     joined(&conditions.into_iter().collect::<Vec<_>>(), "AND")
+}
+
+/// True where the condition is false or NULL.
+pub(crate) fn unless(condition: &str) -> String {
+    format!("NOT coalesce({condition}, FALSE)")
 }
 
 /// Names for a message: `` `a`, `b` ``.

@@ -1,8 +1,9 @@
 //! The partitions strategy.
 
-use dripstone_engine::{Column, Row};
+use dripstone_engine::{Column, DataType, Family, Row};
 use dripstone_model::{Sql, TableName};
 
+use super::atomic::Doomed;
 use super::columns::position;
 use super::keys::Keys;
 use super::parts::PART_COLUMN;
@@ -27,8 +28,8 @@ impl Partitions {
     }
 
     /// The rows of `found` as text, to remember.
-    pub(crate) fn as_text(&self, found: &str) -> String {
-        format!("SELECT {} FROM {found}", list(0..self.0.len(), |at| format!("CAST(_dripstone_{at} AS VARCHAR)")))
+    pub(crate) fn as_text(&self, planner: &Planner, found: &str) -> String {
+        format!("SELECT {} FROM {found}", list(0..self.0.len(), |at| planner.text(&format!("_dripstone_{at}"))))
     }
 
     /// Adds remembered partitions to `found`, so that they are emptied if the batch has nothing for them.
@@ -55,6 +56,16 @@ impl Partitions {
         found: &str,
         keys: &Keys,
     ) -> Vec<Step> {
+        if !planner.capabilities.transactions {
+            let doomed = Doomed {
+                keys: self.0.iter().zip(&keys.columns).map(|(sql, column)| (sql.as_str(), &column.data_type)).collect(),
+                values: keys.columns.iter().map(|column| planner.id(&column.name)).collect(),
+                from: found.to_owned(),
+                filter: None,
+            };
+            let source = format!("{} AS _s", batch.table);
+            return vec![planner.replace_rows(&planner.table(table), &doomed, &batch.columns, &source)];
+        }
         let same = planner.same_key_as(keys, |at, column| planner.spelling.key(&self.0[at], &column.data_type));
         let delete =
             format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS _s WHERE {same})", planner.table(table));
@@ -63,13 +74,19 @@ impl Partitions {
 }
 
 impl Planner {
-    /// Deletes the rows that these partitions of a model's input gave last time.
-    pub(crate) fn delete_parts(&self, table: &TableName, keys: &[&str]) -> Option<Step> {
-        let sql = format!(
-            "DELETE FROM {} WHERE {PART_COLUMN} IN ({})",
-            self.table(table),
-            list(keys, |key| self.literal(key))
-        );
-        (!keys.is_empty()).then(|| Step::counted(sql, Effect::Deletes))
+    /// Puts the batch in place of the rows that these partitions of a model's input gave last time.
+    pub(crate) fn replace_parts(&self, table: &TableName, batch: &Batch, keys: &[&str]) -> Vec<Step> {
+        let (name, insert) = (self.table(table), self.fill(table, batch.clone(), false));
+        let is_old = format!("{PART_COLUMN} IN ({})", list(keys, |key| self.literal(key)));
+        if keys.is_empty() {
+            return vec![insert];
+        }
+        if self.capabilities.transactions {
+            return vec![Step::counted(format!("DELETE FROM {name} WHERE {is_old}"), Effect::Deletes), insert];
+        }
+        let text = DataType::new(self.type_of(Family::Text(None)), Family::Text(None));
+        let (values, from) = (vec![PART_COLUMN.to_owned()], format!("{name} WHERE {is_old}"));
+        let doomed = Doomed { keys: vec![(PART_COLUMN, &text)], values, from, filter: Some(is_old) };
+        vec![self.replace_rows(&name, &doomed, &batch.columns, &format!("{} AS _s", batch.table))]
     }
 }

@@ -175,7 +175,9 @@ impl Planner {
         views: Vec<DependentView>,
     ) -> Result<Vec<Step>, Diagnostic> {
         let indexed = attachments.iter().any(|attachment| matches!(attachment.role, Role::Index(_)));
-        let (lifted, change) = if indexed && !self.capabilities.alters_under_indexes {
+        // Several changes of type must not be left half made.
+        let copies = !self.capabilities.transactional_ddl && !reshape.retype.is_empty();
+        let (lifted, change) = if copies || indexed && !self.capabilities.alters_under_indexes {
             fixed(&attachments, &format!("a change of {}", super::quoted(reshape.disturbed())))?;
             let value = |column: &Column| {
                 let retyped =

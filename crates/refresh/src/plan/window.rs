@@ -1,19 +1,21 @@
 //! The window strategy: which periods to replace, and the one predicate that says so.
 
-use dripstone_engine::{DataType, Family, Row};
+use dripstone_engine::{DataType, Family, Row, Spelling};
 use dripstone_model::{Bounds, Diagnostic, Format, Grain, Periods, TableName, Window};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Span, Timestamp, Unit, ZonedDateTime, ZonedDateTimeRound};
 
+use super::atomic::Doomed;
 use super::reach::Reach;
-use super::{Batch, Effect, Planner, Step, all};
+use super::{Batch, Effect, Planner, Step, all, unless};
 
 /// Period arithmetic for one key.
 pub(crate) struct WindowKey {
     /// Over the table's columns, without a table before them.
     pub sql: String,
-    family: Family,
+    pub data_type: DataType,
+    spelling: &'static dyn Spelling,
     periods: Periods,
     offset: u32,
     /// A key without a zone holds this zone's wall-clock times, and is reckoned with as UTC.
@@ -33,6 +35,7 @@ impl WindowKey {
         data_type: &DataType,
         zone: &TimeZone,
         format: Format,
+        planner: &Planner,
     ) -> Result<Self, Diagnostic> {
         let family = data_type.family;
         if !family.is_time() {
@@ -42,11 +45,11 @@ impl WindowKey {
         let finer_than_key = family == Family::Date && unit(window.periods.grain).is_some();
         let periods = if finer_than_key { Grain::Day.into() } else { window.periods };
         let zone = window.zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(|| zone.clone());
-        Ok(Self { sql, family, periods, offset: window.offset, zone })
+        Ok(Self { sql, data_type: data_type.clone(), spelling: planner.spelling, periods, offset: window.offset, zone })
     }
 
     fn is_zoned(&self) -> bool {
-        matches!(self.family, Family::Timestamp { zoned: true, .. })
+        matches!(self.data_type.family, Family::Timestamp { zoned: true, .. })
     }
 
     fn as_key(&self, instant: Timestamp) -> Option<ZonedDateTime> {
@@ -55,25 +58,26 @@ impl WindowKey {
     }
 
     fn literal(&self, time: &ZonedDateTime) -> String {
-        match self.family {
-            Family::Date => format!("DATE '{}'", time.date()),
-            _ if self.is_zoned() => format!("TIMESTAMP WITH TIME ZONE '{:.6}'", time.timestamp()),
-            _ => format!("TIMESTAMP '{}'", time.strftime("%F %T%.f")),
-        }
+        let text = match self.data_type.family {
+            Family::Date => time.date().to_string(),
+            _ if self.is_zoned() => time.timestamp().strftime("%F %T%.6f").to_string(),
+            _ => time.strftime("%F %T%.f").to_string(),
+        };
+        self.spelling.time_literal(self.data_type.family, &text)
     }
 
     /// Finds the newest stored key that was not in the future at `clock`.
     pub(crate) fn newest(&self, planner: &Planner, table: &TableName, clock: Timestamp) -> String {
         let key = &self.sql;
         let past = all(self.as_key(clock).map(|clock| format!("{key} <= {}", self.literal(&clock))));
-        format!("SELECT CAST(max({key}) AS VARCHAR) FROM {} WHERE {past}", planner.table(table))
+        format!("SELECT {} FROM {} WHERE {past}", planner.text(&format!("max({key})")), planner.table(table))
     }
 
     /// The result of `newest`.
     pub(crate) fn instant(&self, row: &Row) -> Option<Timestamp> {
         let text = row.first()?.as_deref()?;
         match self.is_zoned() {
-            true => text.parse().ok(),
+            true => parse_instant(text),
             // A wall-clock time that the zone skipped must not move forward, past stored rows.
             false => self.zone.to_ambiguous_timestamp(text.parse::<DateTime>().ok()?).earlier().ok(),
         }
@@ -168,6 +172,15 @@ impl WindowKey {
     }
 }
 
+/// Reads an instant as engines write it: with an offset, or with a space and then an offset or a zone's name.
+pub(crate) fn parse_instant(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| {
+        let (time, zone) = text.rsplit_once(' ')?;
+        let named = || TimeZone::get(zone).ok()?.to_ambiguous_timestamp(time.parse().ok()?).earlier().ok();
+        format!("{time}{zone}").parse().ok().or_else(named)
+    })
+}
+
 /// The unit of a grain finer than a day.
 fn unit(grain: Grain) -> Option<Unit> {
     match grain {
@@ -184,7 +197,7 @@ impl Planner {
         &self,
         table: &TableName,
         batch: &Batch,
-        key: &str,
+        (key, key_type): (&str, &DataType),
         range: &Range,
         reach: Reach,
     ) -> Vec<Step> {
@@ -197,7 +210,9 @@ impl Planner {
                 if reach == Reach::FromFirstDay { format!("CAST(min({key}) AS DATE)") } else { format!("min({key})") };
             let reached = format!("({key} IS NULL OR {key} >= (SELECT {first} FROM {} AS _s))", batch.table);
             let spared = format!(
-                "SELECT CAST(max({key}) AS VARCHAR) FROM {table} AS _t WHERE {replaced} AND {reached} IS NOT TRUE HAVING count(*) > 0"
+                "SELECT {} FROM {table} AS _t WHERE {replaced} AND {} HAVING count(*) > 0",
+                self.text(&format!("max({key})")),
+                unless(&reached)
             );
             let note = |row: &Row| {
                 let last = row[0].as_deref().unwrap_or_default();
@@ -207,6 +222,12 @@ impl Planner {
             };
             steps.push(Step::Note(spared, Box::new(note)));
             replaced = format!("{replaced} AND {reached}");
+        }
+        if !self.capabilities.transactions {
+            let (from, filter) = (format!("{table} WHERE {replaced}"), Some(range.bounds.predicate(key)));
+            let doomed = Doomed { keys: vec![(key, key_type)], values: vec![key.to_owned()], from, filter };
+            steps.push(self.replace_rows(&table, &doomed, &batch.columns, &wanted));
+            return steps;
         }
         steps.push(Step::counted(format!("DELETE FROM {table} AS _t WHERE {replaced}"), Effect::Deletes));
         steps.push(self.insert(&table, &batch.columns, &wanted, Effect::Inserts));

@@ -4,14 +4,18 @@ use dripstone_engine::{Result, Row, Session};
 use dripstone_model::TableName;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Record, SCHEMA, State, cell, own_table};
+use super::{Record, SCHEMA, State, cell, instant, own_table};
 use crate::plan::{Planner, Step};
+
+/// How the name of a kept snapshot starts. Its id follows.
+const SNAPSHOT: &str = "snapshot_";
 
 #[derive(Debug, Clone)]
 pub struct Kept {
     pub table: TableName,
-    /// The copy.
+    /// The copy. Where the engine keeps the table's snapshot instead, no table has this name.
     pub copy: TableName,
+    pub snapshot: Option<String>,
     pub rows: u64,
     pub kept_at: Timestamp,
     pub expires_at: Timestamp,
@@ -22,11 +26,11 @@ pub struct Kept {
 impl Kept {
     /// The copies of a table, newest first.
     pub(crate) fn of(session: &mut dyn Session, planner: &Planner, table: &TableName) -> Result<Vec<Self>> {
-        Self::read(session, &planner.about(table))
+        Self::read(session, planner, &planner.about(table))
     }
 
-    pub(crate) fn all(session: &mut dyn Session) -> Result<Vec<Self>> {
-        Self::read(session, "TRUE")
+    pub(crate) fn all(session: &mut dyn Session, planner: &Planner) -> Result<Vec<Self>> {
+        Self::read(session, planner, "TRUE")
     }
 
     /// A fixed clock is compared with the clock of the run that kept the table. Otherwise a backfill dated last year
@@ -37,21 +41,31 @@ impl Kept {
         fixed_clock: Option<Timestamp>,
     ) -> Result<Vec<Self>> {
         let column = if fixed_clock.is_some() { "expires_by_clock" } else { "expires_at" };
-        Self::read(session, &format!("{column} <= {}", planner.instant(fixed_clock.unwrap_or_else(Timestamp::now))))
+        Self::read(
+            session,
+            planner,
+            &format!("{column} <= {}", planner.instant(fixed_clock.unwrap_or_else(Timestamp::now))),
+        )
     }
 
-    fn read(session: &mut dyn Session, condition: &str) -> Result<Vec<Self>> {
+    fn read(session: &mut dyn Session, planner: &Planner, condition: &str) -> Result<Vec<Self>> {
         let rows = session.query(&format!(
-            "SELECT table_schema, table_name, kept_as, row_count, CAST(kept_at AS VARCHAR), CAST(expires_at AS VARCHAR), \
-             state FROM {SCHEMA}.kept WHERE {condition} ORDER BY sequence DESC"
+            "SELECT table_schema, table_name, kept_as, row_count, {}, {}, state FROM {SCHEMA}.kept \
+             WHERE {condition} ORDER BY sequence DESC",
+            planner.text("kept_at"),
+            planner.text("expires_at"),
         ))?;
         let kept = |row: &Row| {
             Ok(Self {
                 table: TableName::new(cell::<String>(&row[0]), cell::<String>(&row[1])),
                 copy: own_table(&cell::<String>(&row[2])),
+                snapshot: row[2]
+                    .as_deref()
+                    .and_then(|name| name.strip_prefix(SNAPSHOT)?.split('_').next())
+                    .map(str::to_owned),
                 rows: cell(&row[3]),
-                kept_at: cell(&row[4]),
-                expires_at: cell(&row[5]),
+                kept_at: instant(&row[4]),
+                expires_at: instant(&row[5]),
                 state: row[6].as_deref().map(State::decode).transpose()?,
             })
         };
@@ -60,32 +74,42 @@ impl Kept {
 }
 
 impl Planner {
+    /// The steps that make the copy, unless a `snapshot` serves, and those that list it once the table is replaced.
     pub(crate) fn keep(
         &self,
         table: &TableName,
+        snapshot: Option<&str>,
         record: &Record,
         now: Timestamp,
         clock: Timestamp,
         span: SignedDuration,
-    ) -> Vec<Step> {
-        let name = self.own_name("kept", table, record.sequence);
-        let (copy, [schema, table_name]) = (self.table(&own_table(&name)), self.state_key(table));
+    ) -> (Vec<Step>, Vec<Step>) {
+        let purpose = snapshot.map_or("kept".to_owned(), |snapshot| format!("{SNAPSHOT}{snapshot}"));
+        let copy = own_table(&self.own_name(&purpose, table, record.sequence));
+        let (name, [schema, table_name]) = (self.literal(&copy.name), self.state_key(table));
         let expiry = |from: Timestamp| self.instant(from.checked_add(span).unwrap_or(Timestamp::MAX));
         let state = record.state.as_ref().map_or("NULL".to_owned(), |state| self.literal(&state.encode()));
         let entry = format!(
-            "INSERT INTO {SCHEMA}.kept SELECT {schema}, {table_name}, {}, {}, count(*), {}, {}, {}, {state} FROM {copy}",
+            "INSERT INTO {SCHEMA}.kept SELECT {schema}, {table_name}, {}, {name}, n, {}, {}, {}, {state} \
+             FROM (SELECT count(*) AS n FROM {}) AS counted \
+             WHERE NOT EXISTS (SELECT 1 FROM {SCHEMA}.kept WHERE kept_as = {name})",
             record.sequence,
-            self.literal(&name),
             self.instant(now),
             expiry(now),
             expiry(clock),
+            self.kept_rows(table, &copy, snapshot),
         );
-        let create = format!("CREATE TABLE {copy} AS SELECT * FROM {}", self.table(table));
-        let statements =
-            [Some(create), self.spelling.make_private(&own_table(&name)), Some(entry)].into_iter().flatten();
-        let parts =
-            record.state.as_ref().filter(|state| state.partitioned).map(|_| self.move_parts(table, &own_table(&name)));
-        statements.map(Step::run).chain(parts).collect()
+        let create = format!("{} AS SELECT * FROM {}", self.create_own(&copy), self.table(table));
+        let make =
+            [Some(create), self.spelling.make_private(&copy)].into_iter().flatten().filter(|_| snapshot.is_none());
+        let is_partitioned = record.state.as_ref().is_some_and(|state| state.partitioned);
+        let parts = is_partitioned.then(|| [self.copy_parts(table, &copy), self.forget_parts(table)]);
+        (make.map(Step::run).collect(), [Step::run(entry)].into_iter().chain(parts.into_iter().flatten()).collect())
+    }
+
+    /// What may follow `FROM` to read what was kept of `table`.
+    pub(crate) fn kept_rows(&self, table: &TableName, copy: &TableName, snapshot: Option<&str>) -> String {
+        snapshot.map_or_else(|| self.table(copy), |snapshot| self.spelling.as_of(table, snapshot))
     }
 
     pub(crate) fn unlist(&self, kept: &Kept) -> Step {

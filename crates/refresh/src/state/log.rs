@@ -6,7 +6,7 @@ use dripstone_engine::{Result, Row, Session};
 use dripstone_model::TableName;
 use jiff::Timestamp;
 
-use super::{SCHEMA, State, cell};
+use super::{SCHEMA, State, cell, instant};
 use crate::plan::{Planner, Step};
 use crate::{Counts, Report};
 
@@ -63,12 +63,14 @@ impl PastRun {
         most: usize,
     ) -> Result<Vec<Self>> {
         let rows = session.query(&format!(
-            "SELECT CAST(started_at AS VARCHAR), CAST(seconds AS VARCHAR), action, reason, inserted, updated, deleted \
+            "SELECT {}, {}, action, reason, inserted, updated, deleted \
              FROM {SCHEMA}.runs WHERE {} ORDER BY sequence DESC, state IS NULL DESC, started_at DESC LIMIT {most}",
+            planner.text("started_at"),
+            planner.text("seconds"),
             planner.about(table)
         ))?;
         let run = |row: &Row| Self {
-            started_at: cell(&row[0]),
+            started_at: instant(&row[0]),
             seconds: cell(&row[1]),
             action: cell(&row[2]),
             reason: cell(&row[3]),
@@ -79,6 +81,12 @@ impl PastRun {
 }
 
 impl Planner {
+    /// Gives a row once the run of that number has been logged.
+    pub(crate) fn is_logged(&self, table: &TableName, sequence: i64) -> String {
+        let about = self.about(table);
+        format!("SELECT 1 FROM {SCHEMA}.runs WHERE {about} AND sequence >= {sequence} AND state IS NOT NULL LIMIT 1")
+    }
+
     /// Logs a run. One that failed has no state, and the sequence of the last that had.
     pub(crate) fn log(&self, report: &Report, started_at: Timestamp, record: &Record) -> Vec<Step> {
         let [schema, name] = self.state_key(&report.table);

@@ -9,7 +9,7 @@ mod parts;
 
 use std::collections::BTreeMap;
 
-use dripstone_engine::{Error, ErrorKind, Result, Session};
+use dripstone_engine::{Error, ErrorKind, Family, Result, Session};
 use dripstone_model::{ChangeMode, Format, TableName, Values, tokens};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ use crate::plan::Planner;
 pub(crate) const SCHEMA: &str = "_dripstone";
 /// Raise it, with a migration, for any change that an older release would misread.
 const FORMAT_VERSION: u32 = 1;
+const INSTANT: Family = Family::Timestamp { digits: 6, zoned: true };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -143,37 +144,41 @@ impl Planner {
     }
 
     fn instant(&self, instant: Timestamp) -> String {
-        format!("TIMESTAMP WITH TIME ZONE '{instant:.6}'")
+        self.spelling.time_literal(INSTANT, &instant.strftime("%F %T%.6f").to_string())
     }
 
     pub(crate) fn create_state(&self) -> Vec<String> {
-        let key = "table_schema VARCHAR NOT NULL, table_name VARCHAR NOT NULL, sequence BIGINT NOT NULL";
+        let [text, whole, float, instant] =
+            [Family::Text(None), Family::Integer { bits: 64, signed: true }, Family::Float { bits: 64 }, INSTANT]
+                .map(|family| self.type_of(family));
+        let key = format!("table_schema {text} NOT NULL, table_name {text} NOT NULL, sequence {whole} NOT NULL");
         let index = |table, last| {
             format!("CREATE INDEX {table}_by_table ON {SCHEMA}.{table} (table_schema, table_name, {last})")
         };
         let indexes = [index("runs", "sequence"), index("partitions", "partition_key")];
-        let statements = [
-            format!("CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version"),
+        let tables = [
             format!(
-                "CREATE TABLE {SCHEMA}.runs ({key}, started_at TIMESTAMP WITH TIME ZONE, seconds DOUBLE PRECISION, \
-                 action VARCHAR, reason VARCHAR, inserted BIGINT, updated BIGINT, deleted BIGINT, state VARCHAR)"
+                "runs ({key}, started_at {instant}, seconds {float}, action {text}, reason {text}, \
+                 inserted {whole}, updated {whole}, deleted {whole}, state {text})"
             ),
             format!(
-                "CREATE TABLE {SCHEMA}.kept ({key}, kept_as VARCHAR NOT NULL, row_count BIGINT, \
-                 kept_at TIMESTAMP WITH TIME ZONE, expires_at TIMESTAMP WITH TIME ZONE, \
-                 expires_by_clock TIMESTAMP WITH TIME ZONE, state VARCHAR)"
+                "kept ({key}, kept_as {text} NOT NULL, row_count {whole}, kept_at {instant}, expires_at {instant}, \
+                 expires_by_clock {instant}, state {text})"
             ),
             format!(
-                "CREATE TABLE {SCHEMA}.partitions ({key}, partition_key VARCHAR NOT NULL, data VARCHAR, watermark VARCHAR, \
-                 signature VARCHAR, executed_at VARCHAR, seconds VARCHAR, error VARCHAR, targets VARCHAR)"
+                "partitions ({key}, partition_key {text} NOT NULL, data {text}, watermark {text}, signature {text}, \
+                 executed_at {text}, seconds {text}, error {text}, targets {text})"
             ),
         ];
+        let statements = tables.map(|table| format!("CREATE TABLE IF NOT EXISTS {SCHEMA}.{table}"));
         let deletable =
             ["runs", "kept", "partitions"].into_iter().filter_map(|name| self.spelling.allow_deletes(&own_table(name)));
         statements
             .into_iter()
             .chain(deletable)
             .chain(indexes.into_iter().filter(|_| self.capabilities.layouts))
+            // Last, since it says that the others are there.
+            .chain([format!("CREATE TABLE {SCHEMA}.format AS SELECT {FORMAT_VERSION} AS version")])
             .collect()
     }
 }
@@ -192,6 +197,10 @@ pub(crate) fn exists(session: &mut dyn Session) -> Result<bool> {
         .with_hint("a newer Dripstone has written to this target: upgrade this one")),
         _ => Err(Error::other(format!("`{SCHEMA}.format` holds no valid format version"))),
     }
+}
+
+fn instant(cell: &Option<String>) -> Timestamp {
+    cell.as_deref().and_then(crate::plan::window::parse_instant).unwrap_or_default()
 }
 
 fn cell<T: std::str::FromStr + Default>(cell: &Option<String>) -> T {

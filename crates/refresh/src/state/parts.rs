@@ -107,12 +107,15 @@ impl Planner {
         Step::run(format!("DELETE FROM {SCHEMA}.partitions WHERE {}", self.about(table)))
     }
 
-    /// The records follow the rows that they describe.
-    pub(crate) fn move_parts(&self, from: &TableName, to: &TableName) -> Step {
+    /// The records follow the rows that they describe, unless they already have.
+    pub(crate) fn copy_parts(&self, from: &TableName, to: &TableName) -> Step {
         let [schema, name] = self.state_key(to);
         Step::run(format!(
-            "UPDATE {SCHEMA}.partitions SET table_schema = {schema}, table_name = {name} WHERE {}",
-            self.about(from)
+            "INSERT INTO {SCHEMA}.partitions SELECT {schema}, {name}, sequence, partition_key, data, watermark, signature, \
+             executed_at, seconds, error, targets FROM {SCHEMA}.partitions \
+             WHERE {} AND NOT EXISTS (SELECT 1 FROM {SCHEMA}.partitions WHERE {})",
+            self.about(from),
+            self.about(to)
         ))
     }
 }

@@ -1,0 +1,140 @@
+//! What Trino says about tables.
+
+use dripstone_model::TableName;
+use dripstone_model::tokens::{self, Token};
+
+use super::client::Client;
+use super::{OWN_SCHEMA, SQL, cell, settle};
+use crate::{Attachment, Column, ErrorKind, Relation, RelationKind, Result, Role};
+
+/// Names are in lower case, as a table would have them.
+pub(super) fn describe(client: &mut Client, query: &str) -> Result<Vec<Column>> {
+    let head = "SELECT * FROM (\n";
+    let described = client.rows(&format!("{head}{query}\n) LIMIT 0")).map_err(|error| error.within(head))?;
+    Ok(described.columns.into_iter().map(|column| Column { name: column.name.to_lowercase(), ..column }).collect())
+}
+
+/// The table's catalog, schema and name, as Trino lists them.
+fn place(client: &Client, table: &TableName) -> [String; 3] {
+    let config = &client.server.config;
+    let schema = table.schema.as_ref().or(config.schema.as_ref());
+    [Some(table.database.as_ref().unwrap_or(&config.catalog)), schema, Some(&table.name)]
+        .map(|part| part.map(|part| part.to_lowercase()).unwrap_or_default())
+}
+
+/// A view of `information_schema`, narrowed to one table.
+fn listed(client: &Client, view: &str, table: &TableName) -> String {
+    let [catalog, schema, name] = place(client, table);
+    let (catalog, schema, name) = (SQL.identifier(&catalog), SQL.literal(&schema), SQL.literal(&name));
+    format!("{catalog}.information_schema.{view} WHERE table_schema = {schema} AND table_name = {name}")
+}
+
+fn kind(client: &mut Client, table: &TableName) -> Result<Option<RelationKind>> {
+    let rows = client.query(&format!("SELECT table_type FROM {}", listed(client, "tables", table)))?;
+    Ok(rows.first().map(|row| if cell(row, 0) == "VIEW" { RelationKind::View } else { RelationKind::Table }))
+}
+
+pub(super) fn inspect(client: &mut Client, table: &TableName) -> Result<Option<Relation>> {
+    let Some(kind) = kind(client, table)? else {
+        return Ok(None);
+    };
+    let is_table = kind == RelationKind::Table;
+    let (columns, is_empty) =
+        match client.rows(&format!("SELECT * FROM {} LIMIT {}", SQL.table(table), u8::from(is_table))) {
+            Err(error) if !is_table && error.kind == ErrorKind::Statement => (Vec::new(), false),
+            sample => sample.map(|sample| (sample.columns, is_table && sample.rows.is_empty()))?,
+        };
+    Ok(Some(Relation {
+        kind,
+        columns,
+        is_empty,
+        row_id: None,
+        indexes: Vec::new(),
+        hides_rows: false,
+        is_referenced: false,
+        refuses_deletes: false,
+        identity: None,
+    }))
+}
+
+/// Iceberg's tables have nothing else that a replacement would lose: access rules go by name.
+pub(super) fn comments(client: &mut Client, table: &TableName) -> Result<Vec<Attachment>> {
+    let [catalog, schema, name] = place(client, table).map(|part| SQL.literal(&part));
+    let rows = client.query(&format!(
+        "SELECT column_name, comment FROM {} AND comment <> '' UNION ALL SELECT NULL, comment \
+         FROM system.metadata.table_comments \
+         WHERE catalog_name = {catalog} AND schema_name = {schema} AND table_name = {name} AND comment <> ''",
+        listed(client, "columns", table)
+    ))?;
+    let has_own = rows.iter().any(|row| row[0].is_none());
+    let keyword = if has_own { kind(client, table)? } else { None }.map_or("TABLE", RelationKind::keyword);
+    let attachment = |row: &crate::Row| {
+        let (table, text) = (SQL.table(table), SQL.literal(cell(row, 1)));
+        let (what, role, subject) = match &row[0] {
+            Some(it) => {
+                (format!("the comment on `{it}`"), Role::OfColumn, format!("COLUMN {table}.{}", SQL.identifier(it)))
+            }
+            None => ("the comment".to_owned(), Role::OfTable, format!("{keyword} {table}")),
+        };
+        let restore = Some(vec![format!("COMMENT ON {subject} IS {text}")]);
+        Attachment { what, role, columns: row[0].iter().cloned().collect(), remove: Vec::new(), restore }
+    };
+    Ok(rows.iter().map(attachment).collect())
+}
+
+/// Columns can be added, dropped and renamed without a new snapshot.
+pub(super) fn version(client: &mut Client, table: &TableName) -> Result<Option<String>> {
+    let Some(snapshot) = settle::current_snapshot(client, table)? else {
+        return Ok(None);
+    };
+    let columns = describe(client, &format!("SELECT * FROM {}", SQL.table(table)))?;
+    let columns: Vec<_> =
+        columns.iter().map(|it| format!("{} {}", SQL.identifier(&it.name), it.data_type.sql)).collect();
+    Ok(Some(format!("{snapshot} {}", tokens::digest(&columns.join(", ")))))
+}
+
+/// The current snapshot, if it shows the table as it is and can still be read once that has been replaced.
+pub(super) fn lasting_snapshot(client: &mut Client, table: &TableName) -> Result<Option<String>> {
+    let Some(snapshot) = settle::current_snapshot(client, table)? else {
+        return Ok(None);
+    };
+    let name = SQL.table(table);
+    let mut columns = |from: String| describe(client, &format!("SELECT * FROM {from}"));
+    // Trino cannot read a partitioned snapshot after its partition column has left the table.
+    let is_partitioned = columns(settle::metadata(&name, "partitions"))?.iter().any(|it| it.name == "partition");
+    let lasts = !is_partitioned && columns(format!("{name} FOR VERSION AS OF {snapshot}"))? == columns(name)?;
+    Ok(lasts.then_some(snapshot))
+}
+
+/// Trino's plans show only the tables behind views, so names are taken from the text and then looked up.
+pub(super) fn tables_read(client: &mut Client, query: &str) -> Result<Vec<TableName>> {
+    let tokens: Vec<_> = tokens::scan(query, SQL).unwrap_or_default().into_iter().map(|(token, _)| token).collect();
+    let word =
+        |at: usize| if let Some(Token::Word(word)) = tokens.get(at) { Some(word.value.to_lowercase()) } else { None };
+    let is = |at: usize, keyword: &str| word(at).is_some_and(|word| word == keyword);
+    let names_query = |at: &usize| is(at + 1, "as") && tokens.get(at + 2) == Some(&Token::LParen);
+    let own_queries: Vec<_> = (0..tokens.len()).filter(names_query).filter_map(word).collect();
+
+    let mut found = Vec::new();
+    for start in 1..tokens.len() {
+        let continues = |at: &usize| *at == start || tokens.get(at - 1) == Some(&Token::Period);
+        let mut parts: Vec<_> = (start..).step_by(2).take_while(continues).map_while(word).collect();
+        let is_read =
+            is(start - 1, "from") || is(start - 1, "join") || tokens[start - 1] == Token::Comma && parts.len() > 1;
+        let Some(name) = parts.pop().filter(|name| is_read && !(parts.is_empty() && own_queries.contains(name))) else {
+            continue;
+        };
+        let [catalog, schema, name] = place(client, &TableName { name, schema: parts.pop(), database: parts.pop() });
+        let table = TableName {
+            database: Some(catalog).filter(|it| *it != client.server.config.catalog),
+            ..TableName::new(schema, name)
+        };
+        if table.schema.as_deref() != Some(OWN_SCHEMA)
+            && !found.contains(&table)
+            && matches!(kind(client, &table), Ok(Some(_)))
+        {
+            found.push(table);
+        }
+    }
+    Ok(found)
+}
