@@ -71,9 +71,14 @@ impl Context {
         Ok(self.project()?.graph)
     }
 
-    pub fn project(&self) -> Result<Project, Exit> {
+    pub fn read_project(&self) -> Project {
         let project = Project::load(&self.settings);
         self.secrets.get_or_init(|| project.secrets.clone());
+        project
+    }
+
+    pub fn project(&self) -> Result<Project, Exit> {
+        let project = self.read_project();
         project.warnings.iter().for_each(output::warning);
         if project.graph.models().is_empty() && project.tests.is_empty() {
             let error = Diagnostic::new(format!("no models in {}", self.settings.folder.display())).hint(
@@ -106,19 +111,28 @@ impl Context {
         now: Option<Timestamp>,
         observer: Observer<'a>,
     ) -> Result<Warehouse<'a>, Exit> {
-        let Settings { folder, target, dialect, keep_for, lock_timeout, .. } = &self.settings;
-        let failed = |cause: String| Exit::failed(Diagnostic::new(cause));
-        std::env::set_current_dir(folder)
-            .map_err(|error| failed(format!("cannot enter {}: {error}", folder.display())))?;
+        self.enter()?;
         let cancellation = self.cancellation.clone();
-        let on_signal = move || {
-            if cancellation.is_cancelled() {
-                std::process::exit(130);
-            }
-            cancellation.cancel();
-        };
-        ctrlc::set_handler(on_signal).map_err(|error| failed(format!("cannot watch for Ctrl-C: {error}")))?;
-        let options = Options {
+        on_interrupt(move || cancellation.cancel())?;
+        let options = self.options(access, schemas, now, observer);
+        Warehouse::open(&self.settings.target, options).map_err(|error| self.failed(error))
+    }
+
+    pub fn enter(&self) -> Result<(), Exit> {
+        let folder = &self.settings.folder;
+        std::env::set_current_dir(folder)
+            .map_err(|error| Exit::failed(Diagnostic::new(format!("cannot enter {}: {error}", folder.display()))))
+    }
+
+    pub fn options<'a>(
+        &self,
+        access: Access,
+        schemas: Vec<String>,
+        now: Option<Timestamp>,
+        observer: Observer<'a>,
+    ) -> Options<'a> {
+        let Settings { folder, dialect, keep_for, lock_timeout, .. } = &self.settings;
+        Options {
             access,
             dialect: *dialect,
             time_zone: self.time_zone.clone(),
@@ -131,14 +145,25 @@ impl Context {
             secrets: self.secrets.get().cloned().unwrap_or_default(),
             cancellation: self.cancellation.clone(),
             observer,
-        };
-        Warehouse::open(target, options).map_err(|error| self.failed(error))
+        }
+    }
+
+    /// How many models to refresh at once.
+    pub fn jobs(&self) -> usize {
+        self.settings.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).max(4))
     }
 
     pub fn failed(&self, error: Diagnostic) -> Exit {
         let error = Diagnostic { message: self.redact(&error.message), ..error };
         if self.cancellation.is_cancelled() { Exit::Cancelled } else { Exit::failed(error) }
     }
+}
+
+/// The first Ctrl-C calls `stop`, and a second ends the process.
+pub fn on_interrupt(stop: impl FnOnce() + Send + 'static) -> Result<(), Exit> {
+    let mut stop = Some(stop);
+    ctrlc::set_handler(move || stop.take().map_or_else(|| std::process::exit(130), |stop| stop()))
+        .map_err(|error| Exit::failed(Diagnostic::new(format!("cannot watch for Ctrl-C: {error}"))))
 }
 
 /// A comma starts a new variable only where `NAME=` follows, so that values may hold commas.

@@ -47,6 +47,27 @@ impl Graph {
         children.filter(move |child| matches!(&child.kind, Kind::Assertion { parent: Some(parent) } if parent == table))
     }
 
+    /// `models`, with all that they read and all that reads them as asked, in order.
+    pub fn relatives(&self, models: &[usize], ancestors: bool, descendants: bool) -> Vec<usize> {
+        let mut up = vec![false; self.models.len()];
+        models.iter().for_each(|&index| up[index] = true);
+        let mut down = up.clone();
+        for index in (0..up.len()).rev().filter(|_| ancestors) {
+            up[index] |= self.children[index].iter().any(|&child| up[child]);
+        }
+        for index in (0..down.len()).filter(|_| descendants) {
+            down[index] |= self.parents[index].iter().any(|&parent| down[parent]);
+        }
+        (0..up.len()).filter(|&index| up[index] || down[index]).collect()
+    }
+
+    /// The schemas in which a run of `models` leaves tables or views.
+    pub fn schemas_written(&self, models: &[usize]) -> Vec<String> {
+        let writes = |model: &&Model| !model.disabled && model.errors.is_empty() && model.has_relation();
+        let models = models.iter().map(|&index| &self.models[index]).filter(writes);
+        models.filter_map(|model| model.table.schema.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// Every error once, in order of file and line.
     pub fn errors(&self) -> Vec<&Diagnostic> {
         let mut errors: Vec<_> = self.models.iter().flat_map(|model| &model.errors).collect();

@@ -23,11 +23,13 @@ impl Selection {
     pub fn apply(&self, graph: &Graph) -> Result<Vec<usize>, Diagnostic> {
         let mut chosen = vec![self.include.is_empty(); graph.models().len()];
         for selector in &self.include {
-            let found = select(graph, selector, self.ancestors, self.descendants)?;
+            select(graph, selector, self.ancestors, self.descendants)?
+                .into_iter()
+                .for_each(|index| chosen[index] = true);
             // A broken file may have lost the tag that would have chosen it, and must not be missed in silence.
             let by_tag = selector.contains("tag:");
             for (index, model) in graph.models().iter().enumerate() {
-                chosen[index] |= found[index] || by_tag && model.tags.is_empty() && !model.errors.is_empty();
+                chosen[index] |= by_tag && model.tags.is_empty() && !model.errors.is_empty();
             }
         }
         for (index, model) in graph.models().iter().enumerate().filter(|_| self.with_assertions) {
@@ -35,8 +37,7 @@ impl Selection {
             chosen[index] |= graph.parents(index).iter().any(|parent| chosen[*parent] && is_owner(parent));
         }
         for selector in &self.exclude {
-            let found = select(graph, selector, false, false)?;
-            chosen.iter_mut().zip(found).for_each(|(chosen, excluded)| *chosen &= !excluded);
+            select(graph, selector, false, false)?.into_iter().for_each(|index| chosen[index] = false);
         }
         Ok((0..chosen.len()).filter(|&index| chosen[index]).collect())
     }
@@ -58,7 +59,7 @@ impl Selection {
     }
 }
 
-fn select(graph: &Graph, selector: &str, ancestors: bool, descendants: bool) -> Result<Vec<bool>, Diagnostic> {
+fn select(graph: &Graph, selector: &str, ancestors: bool, descendants: bool) -> Result<Vec<usize>, Diagnostic> {
     let models = graph.models();
     let pattern = selector.trim_matches('+');
     let tag = pattern.strip_prefix("tag:");
@@ -71,8 +72,8 @@ fn select(graph: &Graph, selector: &str, ancestors: bool, descendants: bool) -> 
             glob.matches(&parts[typed..].join("."))
         }),
     };
-    let matched: Vec<bool> = models.iter().map(matches).collect();
-    if !matched.contains(&true) {
+    let matched: Vec<_> = (0..models.len()).filter(|&index| matches(&models[index])).collect();
+    if matched.is_empty() {
         return Err(match tag {
             Some(tag) => Diagnostic::new(format!("no model has the tag `{tag}`"))
                 .suggest(tag, models.iter().flat_map(|model| &model.tags).map(String::as_str)),
@@ -81,16 +82,5 @@ fn select(graph: &Graph, selector: &str, ancestors: bool, descendants: bool) -> 
         });
     }
 
-    let (mut up, mut down) = (matched.clone(), matched);
-    if ancestors || selector.starts_with('+') {
-        for index in (0..models.len()).rev() {
-            up[index] |= graph.children(index).iter().any(|&child| up[child]);
-        }
-    }
-    if descendants || selector.ends_with('+') {
-        for index in 0..models.len() {
-            down[index] |= graph.parents(index).iter().any(|&parent| down[parent]);
-        }
-    }
-    Ok(up.into_iter().zip(down).map(|(up, down)| up || down).collect())
+    Ok(graph.relatives(&matched, ancestors || selector.starts_with('+'), descendants || selector.ends_with('+')))
 }

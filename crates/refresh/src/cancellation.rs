@@ -1,6 +1,9 @@
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
+
+use dripstone_model::TableName;
 
 type Interrupter = dyn Fn() + Send + Sync;
 
@@ -12,6 +15,8 @@ pub struct Cancellation(Arc<Inner>);
 struct Inner {
     cancelled: AtomicBool,
     parent: Option<Cancellation>,
+    /// The models that were cancelled by themselves, or are running now.
+    models: Mutex<HashMap<TableName, Cancellation>>,
     sessions: Mutex<Vec<Weak<Interrupter>>>,
 }
 
@@ -21,8 +26,37 @@ impl Cancellation {
     }
 
     /// One that is cancelled with this one, and can also be by itself.
-    pub(crate) fn child(&self) -> Self {
+    pub fn child(&self) -> Self {
         Self(Arc::new(Inner { parent: Some(self.clone()), ..Inner::default() }))
+    }
+
+    /// Cancels one model of the run, whether it is running or has yet to start.
+    pub fn cancel_model(&self, table: &TableName) {
+        self.models().entry(table.clone()).or_default().cancel();
+    }
+
+    pub fn is_model_cancelled(&self, table: &TableName) -> bool {
+        self.is_cancelled() || self.models().get(table).is_some_and(Self::is_cancelled)
+    }
+
+    /// Gives `body` a child that `cancel_model` reaches too, and says whether that was cancelled.
+    pub(crate) fn for_model<T>(&self, table: &TableName, body: impl FnOnce(Self) -> T) -> (T, bool) {
+        let own = self.child();
+        if self.models().insert(table.clone(), own.clone()).is_some_and(|earlier| earlier.is_cancelled()) {
+            own.cancel();
+        }
+        let outcome = body(own.clone());
+        // A child that stayed would interrupt the next model on its session, and would keep its parent alive.
+        self.models().remove(table);
+        let is_cancelled = own.is_cancelled();
+        if is_cancelled {
+            self.cancel_model(table);
+        }
+        (outcome, is_cancelled)
+    }
+
+    fn models(&self) -> MutexGuard<'_, HashMap<TableName, Self>> {
+        self.0.models.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn cancel(&self) {

@@ -1,11 +1,14 @@
 //! Brings tables up to date. `plan` decides, `execute` gathers facts and runs steps, `state` remembers.
 //! Knows neither formats nor the terminal.
 
+mod browse;
 mod cancellation;
+mod edits;
 mod execute;
 mod plan;
 mod report;
 mod scheduler;
+mod sharing;
 mod state;
 mod status;
 mod unit_test;
@@ -13,9 +16,13 @@ mod warehouse;
 
 use jiff::Timestamp;
 
+pub use browse::{Glance, Partitions, Preview, Standing};
 pub use cancellation::Cancellation;
+pub use edits::{definition_of, reached_by_edits};
+pub use execute::{Period, Spread};
 pub use plan::parts::PartChoice;
 pub use report::{Action, Counts, Event, Observer, Report, Sample};
+pub use sharing::Share;
 pub use state::{Kept, PartRecord, PastRun};
 pub use status::Status;
 pub use warehouse::{Options, Warehouse};

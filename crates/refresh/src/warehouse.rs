@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::time::Instant;
 
@@ -40,7 +40,7 @@ pub struct Options<'a> {
 }
 
 pub struct Warehouse<'a> {
-    pub(crate) engine: Box<dyn Engine>,
+    pub(crate) engine: Arc<dyn Engine>,
     pub(crate) planner: Planner,
     pub(crate) options: Options<'a>,
     pub(crate) has_state: bool,
@@ -53,9 +53,12 @@ pub struct Warehouse<'a> {
 
 impl<'a> Warehouse<'a> {
     pub fn open(target: &Target, options: Options<'a>) -> Result<Self, Diagnostic> {
-        let engine = options.open(target, options.access)?;
+        Ok(Self::on(options.open(target, options.access)?.into(), options))
+    }
+
+    pub(crate) fn on(engine: Arc<dyn Engine>, options: Options<'a>) -> Self {
         let planner = Planner { spelling: engine.spelling(), capabilities: engine.capabilities() };
-        Ok(Self {
+        Self {
             engine,
             planner,
             options,
@@ -63,11 +66,11 @@ impl<'a> Warehouse<'a> {
             prefetched: Mutex::default(),
             set_up: Mutex::default(),
             idle: Mutex::default(),
-        })
+        }
     }
 
     /// Finds the state, and with write access creates it and the schemas that will be written to.
-    fn prepare(&mut self) -> Result<(), execute::Failure> {
+    pub(crate) fn prepare(&mut self) -> Result<(), execute::Failure> {
         let (planner, writes) = (self.planner, self.options.access == Access::Write);
         let dialect = planner.spelling.dialect();
         let format = state::own_table("format");

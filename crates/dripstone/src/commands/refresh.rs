@@ -1,7 +1,5 @@
 //! The commands that work through models and report on each.
 
-use std::collections::BTreeSet;
-
 use dripstone_engine::Access;
 use dripstone_engine::files::ReadOptions;
 use dripstone_model::{Diagnostic, Dialect, Graph, Kind, Model, Selection, Strategy, TableName, Upsert, WriteOptions};
@@ -60,18 +58,12 @@ impl Pass {
         if context.settings.dialect == Dialect::BigQuery && engine != Dialect::BigQuery {
             observer(Event::Notice(&format!("the project's SQL is BigQuery's, and {engine} runs it untranslated")));
         }
-        let writes = |model: &&&Model| !model.disabled && model.errors.is_empty() && model.has_relation();
-        let schemas: BTreeSet<_> =
-            models.iter().filter(writes).filter_map(|model| model.table.schema.clone()).collect();
         let (access, jobs) = match tense {
             // One at a time, so that a plan reads in order.
             Tense::Planned { .. } => (Access::Read, 1),
-            _ => {
-                let cores = std::thread::available_parallelism().map_or(1, usize::from);
-                (Access::Write, jobs.or(context.settings.jobs).unwrap_or(cores.max(4)))
-            }
+            _ => (Access::Write, jobs.unwrap_or_else(|| context.jobs())),
         };
-        let mut warehouse = context.open(access, schemas.into_iter().collect(), now, &observer)?;
+        let mut warehouse = context.open(access, graph.schemas_written(&selected), now, &observer)?;
         let reports = warehouse.run(graph, &selected, &request, jobs).map_err(|error| context.failed(error))?;
         drop(warehouse);
         progress.finish(context, &reports)

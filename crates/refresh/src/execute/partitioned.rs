@@ -12,7 +12,7 @@ use super::{Job, Outcome, Work, Worker, contents, host, table};
 use crate::plan::decision::{Decision, Way, decide};
 use crate::plan::parts::{self, PartChoice, Records};
 use crate::plan::statements::Statement;
-use crate::state::{PartRecord, State, own_table};
+use crate::state::{PartRecord, State};
 use crate::{Action, Counts, Report};
 
 const ERRORS_SHOWN: usize = 5;
@@ -54,7 +54,7 @@ fn draft_of(worker: &Worker, model: &Model) -> Model {
         protected: false,
     };
     let incremental = model.incremental().cloned().unwrap_or_else(append);
-    let table = own_table(&worker.warehouse.planner.own_name("draft", &model.table, 0));
+    let table = worker.warehouse.planner.draft(model);
     let draft =
         Model::new(table, model.format, Kind::Incremental(Box::new(incremental)), Arc::clone(&model.definition));
     Model { origin: model.origin.clone(), retry: model.retry.clone(), ..draft }

@@ -15,6 +15,9 @@ pub(super) struct WindowRun {
     pub key_type: DataType,
     pub range: Range,
     pub next_clock: Option<Timestamp>,
+    pub periods: WindowKey,
+    /// The newest stored key that is not in the future.
+    pub newest: Option<Timestamp>,
 }
 
 impl WindowRun {
@@ -46,7 +49,14 @@ impl WindowRun {
         let newest = newest.first().and_then(|row| periods.instant(row));
         let (key, key_type) = (periods.sql.clone(), periods.data_type.clone());
         if request.from.is_none() && request.to.is_none() {
-            return Ok(Self { key, key_type, range: periods.back_from(newest), next_clock: Some(now) });
+            return Ok(Self {
+                key,
+                key_type,
+                range: periods.back_from(newest),
+                next_clock: Some(now),
+                periods,
+                newest,
+            });
         }
         // A backfill may write later periods than any stored. The next run must still start before the gap.
         Ok(Self {
@@ -54,6 +64,8 @@ impl WindowRun {
             key_type,
             range: periods.between(request.from, request.to),
             next_clock: newest.or(Some(Timestamp::UNIX_EPOCH)),
+            periods,
+            newest,
         })
     }
 }

@@ -175,7 +175,14 @@ impl<'a> Worker<'a> {
     /// Times `body`, and turns its failure into a report that is logged like any other run.
     pub(super) fn report(&mut self, model: &Model, body: impl FnOnce(&mut Self) -> Outcome<Report>) -> Report {
         self.started = (Instant::now(), Timestamp::now());
-        let outcome = self.within_time(model, body);
+        let run = self.cancellation.clone();
+        let (outcome, is_cancelled) = run.for_model(&model.table, |own| {
+            self.cancellation = own;
+            self.within_time(model, body)
+        });
+        self.cancellation = run;
+        // A cancelled session is interrupted for as long as it lives.
+        self.soiled |= is_cancelled;
         let elapsed = self.started.0.elapsed();
         self.reset();
         let report = outcome.unwrap_or_else(|failure| {

@@ -107,9 +107,7 @@ impl WindowKey {
     fn range(&self, start: Option<ZonedDateTime>, end: Option<ZonedDateTime>) -> Range {
         // Engines and calendars disagree about years before the first.
         let start = start.filter(|start| start.year() >= 1);
-        let show = |time: &ZonedDateTime| {
-            time.strftime(if unit(self.periods.grain).is_some() { "%F %T" } else { "%F" }).to_string()
-        };
+        let show = |time| self.show(time);
         let description = match (&start, &end) {
             (None, None) => "all periods".to_owned(),
             (Some(start), None) => format!("from {}", show(start)),
@@ -120,6 +118,19 @@ impl WindowKey {
             bounds: Bounds { start: start.map(|it| self.literal(&it)), end: end.map(|it| self.literal(&it)) },
             description,
         }
+    }
+
+    /// The starts of the period after the one that holds `newest` and of the `most` before it, each as a literal and
+    /// as it is shown.
+    pub(crate) fn starts(&self, newest: Timestamp, most: usize) -> Vec<(String, String)> {
+        let next = self.as_key(newest).and_then(|newest| self.step(&self.floor(&newest)?, 1));
+        let earlier = |start: &ZonedDateTime| self.floor(&start.checked_sub(Span::new().nanoseconds(1)).ok()?);
+        let starts = std::iter::successors(next, earlier).take_while(|start| start.year() >= 1).take(most + 1);
+        starts.map(|start| (self.literal(&start), self.show(&start))).collect()
+    }
+
+    fn show(&self, time: &ZonedDateTime) -> String {
+        time.strftime(if unit(self.periods.grain).is_some() { "%F %T" } else { "%F" }).to_string()
     }
 
     fn floor(&self, time: &ZonedDateTime) -> Option<ZonedDateTime> {

@@ -12,6 +12,7 @@ use crate::{Counts, Report};
 
 /// At least this many successful runs of each table stay in the log, and at most twice as many.
 const RUNS_KEPT: i64 = 100;
+pub(super) const NEWEST_FIRST: &str = "sequence DESC, state IS NULL DESC, started_at DESC";
 
 /// A table's state, and how many successful runs led to it.
 #[derive(Debug, Clone, Default)]
@@ -63,20 +64,29 @@ impl PastRun {
         most: usize,
     ) -> Result<Vec<Self>> {
         let rows = session.query(&format!(
-            "SELECT {}, {}, action, reason, inserted, updated, deleted \
-             FROM {SCHEMA}.runs WHERE {} ORDER BY sequence DESC, state IS NULL DESC, started_at DESC LIMIT {most}",
-            planner.text("started_at"),
-            planner.text("seconds"),
+            "SELECT {} FROM {SCHEMA}.runs WHERE {} ORDER BY {NEWEST_FIRST} LIMIT {most}",
+            Self::columns(planner),
             planner.about(table)
         ))?;
-        let run = |row: &Row| Self {
+        Ok(rows.iter().map(|row| Self::from_row(row)).collect())
+    }
+
+    pub(super) fn columns(planner: &Planner) -> String {
+        format!(
+            "{}, {}, action, reason, inserted, updated, deleted",
+            planner.text("started_at"),
+            planner.text("seconds")
+        )
+    }
+
+    pub(super) fn from_row(row: &[Option<String>]) -> Self {
+        Self {
             started_at: instant(&row[0]),
             seconds: cell(&row[1]),
             action: cell(&row[2]),
             reason: cell(&row[3]),
             counts: Counts { inserted: cell(&row[4]), updated: cell(&row[5]), deleted: cell(&row[6]) },
-        };
-        Ok(rows.iter().map(run).collect())
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 mod kept;
 mod log;
 mod parts;
+mod summary;
 
 use std::collections::BTreeMap;
 
