@@ -10,7 +10,10 @@
 //! | `--- wrong ARGS` | The same, exiting 2 |
 //! | `--- report ARGS` | Exits 0 with `--json`; body lines are `MODEL field=value …` |
 //! | `--- rows QUERY` | The body is the result, in any order, with `|` between values |
+//!
+//! `tests/cases/ENGINE.skips` lists the cases that an engine cannot run, under `# the reason`.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::Value;
@@ -33,7 +36,7 @@ struct Step {
 pub fn all() -> Vec<Case> {
     let folder = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases")).unwrap();
     let mut cases = Vec::new();
-    for path in folder.map(|entry| entry.unwrap().path()) {
+    for path in folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "cases") {
         let text = format!("\n{}", std::fs::read_to_string(&path).unwrap());
         for case in text.split("\n=== ").skip(1) {
             let mut parts = case.split("\n--- ");
@@ -53,11 +56,32 @@ pub fn all() -> Vec<Case> {
     cases
 }
 
+/// Why each case that the engine cannot run is left out.
+pub fn skips(engine: Engine, cases: &[Case]) -> HashMap<String, String> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cases/{}.skips", engine.name()));
+    let (mut skips, mut reason) = (HashMap::new(), "");
+    let text = std::fs::read_to_string(&path).unwrap_or_default();
+    for line in text.lines().filter(|line| !line.is_empty()) {
+        match line.strip_prefix("# ") {
+            Some(heading) => reason = heading,
+            None => {
+                assert!(cases.iter().any(|case| case.name == line), "{}: no case is called {line}", path.display());
+                skips.insert(line.to_owned(), reason.to_owned());
+            }
+        }
+    }
+    skips
+}
+
 impl Case {
     pub fn applies_to(&self, engine: Engine) -> bool {
         let only: Vec<_> =
             self.steps.iter().filter(|step| step.verb == "only").map(|step| step.arguments.as_str()).collect();
-        assert!(matches!(only[..], [] | ["duckdb" | "postgres"]), "{}: unknown engine", self.name);
+        assert!(
+            matches!(only[..], [] | ["duckdb" | "postgres" | "trino" | "bigquery"]),
+            "{}: unknown engine",
+            self.name
+        );
         only.iter().all(|name| *name == engine.name())
     }
 
@@ -76,7 +100,7 @@ impl Case {
                 "remove" => std::fs::remove_file(sandbox.folder().join(arguments)).unwrap(),
                 "sql" => sandbox.execute(body),
                 "run" | "fail" | "wrong" => {
-                    let output = text(&sandbox.expect(arguments, statuses));
+                    let output = text(&sandbox.expect(&sandbox.respelt(arguments), statuses));
                     for line in body.lines() {
                         let (wanted, words) = line.strip_prefix('!').map_or((true, line), |rest| (false, rest));
                         assert_eq!(

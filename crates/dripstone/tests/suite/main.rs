@@ -8,6 +8,7 @@ mod oracle;
 mod process;
 mod rill;
 mod sandbox;
+mod trino;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -15,6 +16,7 @@ use crate::sandbox::{Engine, Sandbox};
 
 type Test = fn(&Sandbox);
 
+const ALL: &[Engine] = &[Engine::DuckDb, Engine::Postgres, Engine::Trino];
 const BOTH: &[Engine] = &[Engine::DuckDb, Engine::Postgres];
 const DUCKDB: &[Engine] = &[Engine::DuckDb];
 const POSTGRES: &[Engine] = &[Engine::Postgres];
@@ -56,12 +58,15 @@ fn main() {
     ];
     let mut trials = Vec::new();
     for (name, engines, test) in tests {
-        trials.extend(engines.iter().map(|&engine| trial(engine, name, test)));
+        trials.extend(engines.iter().filter(|engine| engine.is_at_hand()).map(|&engine| trial(engine, name, test)));
     }
-    for case in cases::all() {
-        for &engine in BOTH.iter().filter(|&&engine| case.applies_to(engine)) {
-            let case = case.clone();
-            trials.push(trial(engine, &case.name.clone(), move |sandbox| case.run(sandbox)));
+    let cases = cases::all();
+    for &engine in ALL {
+        let skips = cases::skips(engine, &cases);
+        for case in cases.iter().filter(|case| engine.is_at_hand() && case.applies_to(engine)).cloned() {
+            let skip = skips.get(&case.name);
+            let name = skip.map_or(case.name.clone(), |reason| format!("{} ({reason})", case.name));
+            trials.push(trial(engine, &name, move |sandbox| case.run(sandbox)).with_ignored_flag(skip.is_some()));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::MutexGuard;
+
+use crate::trino;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
     DuckDb,
     Postgres,
+    Trino,
 }
 
 impl Engine {
@@ -14,6 +18,15 @@ impl Engine {
         match self {
             Self::DuckDb => "duckdb",
             Self::Postgres => "postgres",
+            Self::Trino => "trino",
+        }
+    }
+
+    /// The heavy servers are started by `scripts/test-engines`, and without them their tests are not listed.
+    pub fn is_at_hand(self) -> bool {
+        match self {
+            Self::DuckDb | Self::Postgres => true,
+            Self::Trino => std::env::var_os(trino::VARIABLE).is_some(),
         }
     }
 }
@@ -22,6 +35,7 @@ pub struct Sandbox {
     pub engine: Engine,
     folder: tempfile::TempDir,
     pub database: String,
+    _catalog: Option<MutexGuard<'static, ()>>,
 }
 
 pub fn server() -> String {
@@ -55,7 +69,8 @@ impl Sandbox {
         if engine == Engine::Postgres {
             psql_rows(&format!("{}/postgres", server()), &format!("create database {database}"));
         }
-        Self { engine, folder: tempfile::tempdir().unwrap(), database }
+        let catalog = (engine == Engine::Trino).then(trino::take_catalog);
+        Self { engine, folder: tempfile::tempdir().unwrap(), database, _catalog: catalog }
     }
 
     pub fn folder(&self) -> &Path {
@@ -70,10 +85,18 @@ impl Sandbox {
         match self.engine {
             Engine::DuckDb => self.file().display().to_string(),
             Engine::Postgres => format!("{}/{}", server(), self.database),
+            Engine::Trino => trino::target(),
         }
     }
 
+    /// SQL that DuckDB and PostgreSQL both take, for this engine.
+    pub fn respelt(&self, sql: &str) -> String {
+        if self.engine == Engine::Trino { trino::respelt(sql) } else { sql.to_owned() }
+    }
+
     pub fn write(&self, path: &str, text: &str) {
+        let has_sql = [".sql", ".sqlx", ".yaml", ".lkml", ".js"].iter().any(|ending| path.ends_with(ending));
+        let text = if has_sql { self.respelt(text) } else { text.to_owned() };
         let path = self.folder().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
@@ -90,6 +113,7 @@ impl Sandbox {
         match self.engine {
             Engine::DuckDb => self.duckdb().execute_batch(sql).unwrap_or_else(|error| panic!("{sql}\n{error}")),
             Engine::Postgres => _ = psql_rows(&self.target(), sql),
+            Engine::Trino => trino::execute(sql),
         }
     }
 
@@ -97,6 +121,7 @@ impl Sandbox {
     pub fn rows(&self, query: &str) -> Vec<String> {
         let mut rows = match self.engine {
             Engine::Postgres => psql_rows(&self.target(), query),
+            Engine::Trino => trino::query(&trino::respelt(query)).iter().map(|row| row.join("|")).collect(),
             Engine::DuckDb => {
                 let connection = self.duckdb();
                 let sql = format!("select coalesce(columns(*)::varchar, 'NULL') from ({query})");
@@ -121,7 +146,7 @@ impl Sandbox {
             .env("DRIPSTONE_NO_DOWNLOADS", "1")
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        if self.engine == Engine::Postgres {
+        if self.engine != Engine::DuckDb {
             command.env("DRIPSTONE_TARGET", self.target());
         }
         command.envs(words[..variables].iter().filter_map(|word| word.split_once('='))).args(&words[variables..]);
