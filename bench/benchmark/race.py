@@ -19,6 +19,8 @@ class Entrant:
     command: Command
     check: Callable[[str], None]
     """Given the command's output, raises a BenchmarkError unless the work was done."""
+    own_time: Callable[[str], float] | None = None
+    """Finds the seconds in the output of a command that times only a part of itself."""
 
 
 def race(entrants: Sequence[Entrant], repeats: int) -> Times:
@@ -43,4 +45,4 @@ def _time(entrant: Entrant) -> float:
         entrant.check(output)
     except BenchmarkError as error:
         raise BenchmarkError(f"{entrant.label} did not leave the right result: {error}") from error
-    return seconds
+    return entrant.own_time(output) if entrant.own_time else seconds

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use dripstone_model::Selection;
 
-use crate::commands::ProjectCommand;
+use crate::commands::{ProjectCommand, ServeArgs};
 
 /// Keeps warehouse tables up to date by doing only the new work.
 #[derive(Parser)]
@@ -99,6 +99,12 @@ Examples:
     /// Run SQLX unit tests
     #[command(after_help = "Examples:\n  dripstone test\n  dripstone test 'revenue_*'")]
     Test(TestArgs),
+    /// See, refresh and schedule models in the browser
+    #[command(after_help = "\
+Examples:
+  dripstone serve                  Open the address that it prints; a saved model is refreshed
+  dripstone serve --target prod    Schedules fire, but saving a file does nothing")]
+    Serve(ServeArgs),
     /// Rill's spellings: `project refresh` and `project partitions`
     #[command(subcommand)]
     Project(ProjectCommand),

@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         Command::Status(args) => commands::status(&common, &args),
         Command::Restore(args) => commands::restore(&common, &args),
         Command::Test(args) => commands::test(&common, &args),
+        Command::Serve(args) => commands::serve(common, args),
         Command::Project(command) => commands::project(common, command),
         Command::Completions { shell } => {
             let mut script = Vec::new();

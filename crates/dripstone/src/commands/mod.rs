@@ -3,6 +3,7 @@ mod init;
 mod project;
 mod query;
 mod refresh;
+mod serve;
 mod status;
 
 pub use compile::compile;
@@ -10,4 +11,5 @@ pub use init::init;
 pub use project::{ProjectCommand, project};
 pub use query::query;
 pub use refresh::{plan, restore, run, test, upsert};
+pub use serve::{ServeArgs, serve};
 pub use status::status;

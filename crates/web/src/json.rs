@@ -1,0 +1,86 @@
+//! The API's spelling of what other crates give. Secrets are hidden here unless they have been already.
+
+use dripstone_engine::{Column, Row};
+use dripstone_model::{Diagnostic, Graph, Kind, Secrets, Strategy};
+use dripstone_refresh::{PastRun, Report};
+use serde_json::{Value, json};
+
+/// In characters. A page cannot show more, and a table of documents would stall it.
+const LONGEST_CELL: usize = 2000;
+
+pub fn diagnostic(error: &Diagnostic, secrets: &Secrets) -> Value {
+    let at = error.location.as_ref();
+    let code = at.and_then(|at| at.file.text.lines().nth(at.line.saturating_sub(1)));
+    json!({
+        "message": secrets.redact(&error.message),
+        "file": at.map(|at| &at.file.path),
+        "line": at.map(|at| at.line),
+        "code": code.map(|code| shortened(&secrets.redact(code))),
+        "hints": error.hints.iter().map(|hint| secrets.redact(hint)).collect::<Vec<_>>(),
+    })
+}
+
+pub fn diagnostics<'a>(errors: impl IntoIterator<Item = &'a Diagnostic>, secrets: &Secrets) -> Value {
+    errors.into_iter().map(|error| diagnostic(error, secrets)).collect()
+}
+
+fn shortened(text: &str) -> String {
+    text.char_indices().nth(LONGEST_CELL).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+pub fn table(columns: &[Column], rows: &[Row]) -> Value {
+    let column =
+        |it: &Column| json!({ "name": it.name, "type": it.data_type.sql, "number": it.data_type.family.is_number() });
+    let row = |row: &Row| row.iter().map(|cell| json!(cell.as_deref().map(shortened))).collect::<Value>();
+    json!({ "columns": columns.iter().map(column).collect::<Value>(), "rows": rows.iter().map(row).collect::<Value>() })
+}
+
+pub fn report(report: &Report, secrets: &Secrets) -> Value {
+    json!({
+        "name": report.table.to_string(),
+        "kind": report.kind,
+        "action": report.action.name(),
+        "reason": secrets.redact(&report.reason),
+        "inserted": report.counts.inserted,
+        "updated": report.counts.updated,
+        "deleted": report.counts.deleted,
+        "seconds": report.elapsed.as_millis() as f64 / 1000.0,
+        "notes": report.notes,
+        "errors": diagnostics(&report.errors, secrets),
+        "sample": report.sample.as_ref().map(|sample| table(&sample.columns, &sample.rows)),
+    })
+}
+
+pub fn run(run: &PastRun) -> Value {
+    json!({
+        "started_at": run.started_at,
+        "seconds": run.seconds,
+        "action": run.action,
+        "reason": run.reason,
+        "inserted": run.counts.inserted,
+        "updated": run.counts.updated,
+        "deleted": run.counts.deleted,
+    })
+}
+
+/// What the files alone say of a model.
+pub fn model(graph: &Graph, index: usize) -> Value {
+    let model = &graph.models()[index];
+    let incremental = model.incremental();
+    json!({
+        "name": model.table.to_string(),
+        "label": model.table.name,
+        "kind": model.kind.name(),
+        "format": model.format.name(),
+        "strategy": incremental.map(|it| it.strategy.name()),
+        "file": model.origin.as_ref().map(|origin| &origin.file.path),
+        "description": model.docs.description,
+        "tags": model.tags,
+        "parents": graph.parents(index),
+        "has_rows": model.has_relation() || model.kind == Kind::Declaration,
+        "protected": incremental.is_some_and(|it| it.protected),
+        "partitioned": model.partitioner.is_some(),
+        "windowed": incremental.is_some_and(|it| matches!(it.strategy, Strategy::Window(_))),
+        "scheduled": !model.schedule.triggers.is_empty(),
+    })
+}

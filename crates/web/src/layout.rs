@@ -1,0 +1,108 @@
+//! Where each model stands in a picture of the graph, which is read from left to right.
+
+use rust_sugiyama::configure::{Config, RankingType};
+use serde::Serialize;
+
+/// In pixels, as the page draws them. Columns are counted instead, so that the page can fit them to names.
+const NODE_HEIGHT: f64 = 44.0;
+const GAP: f64 = 14.0;
+/// With more, long edges are drawn straight instead of around what lies between their ends.
+const MOST_WAYPOINTS: usize = 4000;
+
+#[derive(Debug, Serialize)]
+pub struct Layout {
+    pub nodes: Vec<Place>,
+    pub edges: Vec<Edge>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Place {
+    pub column: usize,
+    /// Of its middle.
+    pub y: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Edge {
+    pub from: usize,
+    pub to: usize,
+    /// Its `y` in each column that it passes, or in none.
+    pub through: Vec<f64>,
+}
+
+/// Every node comes after its `parents`.
+pub fn arrange(parents: &[Vec<usize>]) -> Layout {
+    let mut columns = vec![0; parents.len()];
+    for (node, parents) in parents.iter().enumerate() {
+        columns[node] = parents.iter().map(|&parent| columns[parent] + 1).max().unwrap_or(0);
+    }
+    let ends: Vec<_> =
+        parents.iter().enumerate().flat_map(|(to, parents)| parents.iter().map(move |&from| (from, to))).collect();
+    let passed = |&(from, to): &(usize, usize)| columns[to] - columns[from] - 1;
+    let routes = ends.iter().map(passed).sum::<usize>() <= MOST_WAYPOINTS;
+
+    // The library does not give back its own waypoints, so it gets ours as nodes without height.
+    let mut vertices: Vec<_> = (0..parents.len() as u32).map(|node| (node, (NODE_HEIGHT, 1.0))).collect();
+    let (mut links, mut waypoints) = (Vec::new(), Vec::new());
+    for edge in &ends {
+        let own = vertices.len()..vertices.len() + if routes { passed(edge) } else { 0 };
+        vertices.extend(own.clone().map(|waypoint| (waypoint as u32, (0.0, 1.0))));
+        if own.len() == passed(edge) {
+            let stops: Vec<_> = [edge.0].into_iter().chain(own.clone()).chain([edge.1]).collect();
+            links.extend(stops.windows(2).map(|pair| (pair[0] as u32, pair[1] as u32)));
+        }
+        waypoints.push(own);
+    }
+
+    // Shortest edges and transposition would each take seconds on thousands of models.
+    let config = Config { vertex_spacing: GAP, ranking_type: RankingType::Up, transpose: false, ..Config::default() };
+    let mut islands = rust_sugiyama::from_vertices_and_edges(&vertices, &links, &config);
+    islands.sort_by_key(|(places, ..)| std::cmp::Reverse(places.len()));
+    let (mut ys, mut top) = (vec![0.0; vertices.len()], NODE_HEIGHT / 2.0);
+    for (places, ..) in islands {
+        places.iter().for_each(|&(vertex, (across, _))| ys[vertex] = (top + across).round());
+        top = places.iter().map(|&(vertex, _)| ys[vertex]).fold(top, f64::max) + NODE_HEIGHT + GAP;
+    }
+    Layout {
+        nodes: columns.iter().zip(&ys).map(|(&column, &y)| Place { column, y }).collect(),
+        edges: ends
+            .iter()
+            .zip(waypoints)
+            .map(|(&(from, to), own)| Edge { from, to, through: ys[own].to_vec() })
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(parents: &[Vec<usize>]) {
+        let Layout { mut nodes, edges } = arrange(parents);
+        assert_eq!(edges.len(), parents.concat().len());
+        assert!(edges.iter().all(|edge| nodes[edge.from].column < nodes[edge.to].column), "{parents:?}");
+        nodes.sort_by(|a, b| a.column.cmp(&b.column).then(a.y.total_cmp(&b.y)));
+        let overlap = |pair: &[Place]| pair[0].column == pair[1].column && pair[1].y - pair[0].y < NODE_HEIGHT;
+        assert!(!nodes.windows(2).any(overlap), "{parents:?}");
+    }
+
+    #[test]
+    fn edges_point_right_and_no_nodes_overlap() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..400 {
+            let mut parents_of = |node: usize| {
+                let count = if node == 0 { 0 } else { random.usize(..2 + round % 4) };
+                let chosen: std::collections::BTreeSet<_> = (0..count).map(|_| random.usize(..node)).collect();
+                chosen.into_iter().collect()
+            };
+            check(&(0..round / 10).map(&mut parents_of).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn a_long_chain_that_all_reads_one_table_is_arranged() {
+        let parents: Vec<Vec<_>> = (0..2000_usize).map(|node| [0, node.max(2) - 1][..node.min(2)].to_vec()).collect();
+        let thread = std::thread::Builder::new().stack_size(crate::STACK_SIZE).spawn(move || check(&parents));
+        thread.unwrap().join().unwrap();
+    }
+}
