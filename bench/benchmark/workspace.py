@@ -8,6 +8,7 @@ from pathlib import Path
 from .databases.database import Database, Fingerprint
 from .databases.duckdb import DuckDbFile, duckdb_cli
 from .databases.postgres import PostgresDatabase, PostgresServer, throwaway_server
+from .databases.trino import TrinoSchema, throwaway_trino
 from .graph import model_tree
 from .orders import Batch, history_query
 from .process import BenchmarkError, Command
@@ -20,11 +21,14 @@ from .tools.tool import Compiler, Project, Refresher
 class Engine(Enum):
     DUCKDB = "DuckDB"
     POSTGRES = "PostgreSQL"
+    TRINO = "Trino"
 
 
 class Workspace:
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
         self.postgres: PostgresServer | None = None
+        self._trino: dict[str, TrinoSchema] = {}
+        self._trino_url = ""
         self._folder = folder
         self._cleanup = cleanup
         self._expected: dict[tuple[type[Database], str], Fingerprint] = {}
@@ -35,11 +39,11 @@ class Workspace:
         return Workspace(self._folder / name, self._cleanup)
 
     def merge(self, tool: Refresher, engine: Engine, batch: Batch, models: int = 1) -> Entrant:
-        project = self._built_project(tool, engine, batch, models)
+        project = self.built_project(tool, engine, batch, models)
         return self._batch_entrant(tool.name, project, batch, tool.refresh(project))
 
     def upsert(self, dripstone: Dripstone, batch: Batch) -> Entrant:
-        project = self._built_project(dripstone, Engine.DUCKDB, batch, models=1)
+        project = self.built_project(dripstone, Engine.DUCKDB, batch, models=1)
         return self._batch_entrant(dripstone.name, project, batch, dripstone.upsert(project))
 
     def first_build(self, dripstone: Dripstone, config: str, rows: int) -> Entrant:
@@ -74,10 +78,14 @@ class Workspace:
         tables = ["orders"] if models == 1 else [f"orders_{number}" for number in range(1, models + 1)]
         if engine is Engine.DUCKDB:
             return Project(folder, DuckDbFile(folder, self._folder / "parquet"), tables)
+        if engine is Engine.TRINO:
+            self._trino_url = self._trino_url or self._cleanup.enter_context(throwaway_trino())
+            schema = self._trino.setdefault(name, TrinoSchema(self._trino_url, name.replace("-", "_")))
+            return Project(folder, schema, tables)
         self.postgres = self.postgres or self._cleanup.enter_context(throwaway_server())
         return Project(folder, PostgresDatabase(self.postgres, template=name), tables)
 
-    def _built_project(self, tool: Refresher, engine: Engine, batch: Batch, models: int) -> Project:
+    def built_project(self, tool: Refresher, engine: Engine, batch: Batch, models: int) -> Project:
         """Each tool builds its own starting state, once for all workloads with tables of that size."""
         project = self.project(f"{tool.name}-{engine.name.lower()}-{models}x{batch.table_rows}", engine, models)
         tool.write_project(project)

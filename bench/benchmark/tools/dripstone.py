@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..databases.duckdb import DuckDbFile
 from ..databases.postgres import PostgresDatabase
+from ..databases.trino import TrinoSchema
 from ..files import REPOSITORY, write_files
 from ..graph import Graph, count_models_named
 from ..process import BenchmarkError, Command
@@ -37,7 +38,8 @@ class Dripstone:
         return self.refresh(project)
 
     def refresh(self, project: Project) -> Command:
-        target = ["--target", project.database.url] if isinstance(project.database, PostgresDatabase) else []
+        database = project.database
+        target = ["--target", database.url] if isinstance(database, PostgresDatabase | TrinoSchema) else []
         return self._command(project.folder, "run", *target)
 
     def upsert(self, project: Project) -> Command:

@@ -43,6 +43,22 @@ impl Dialect {
         }
     }
 
+    /// A type that DuckDB and PostgreSQL both know by this name, as the engine would store it.
+    pub fn type_name(self, name: &str) -> &str {
+        match (self, name) {
+            (Self::Trino, "text") => "varchar",
+            (Self::Trino, "bytea") => "varbinary",
+            (Self::Trino, "timestamp") => "timestamp(6)",
+            (Self::Trino, "timestamptz") => "timestamp(6) with time zone",
+            (Self::BigQuery, "text") => "STRING",
+            (Self::BigQuery, "bytea") => "BYTES",
+            (Self::BigQuery, "double precision") => "FLOAT64",
+            (Self::BigQuery, "timestamp") => "DATETIME",
+            (Self::BigQuery, "timestamptz") => "TIMESTAMP",
+            _ => name,
+        }
+    }
+
     /// Where tables go when the project names no schema.
     pub fn default_schema(self) -> Option<&'static str> {
         match self {

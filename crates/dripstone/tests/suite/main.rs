@@ -3,12 +3,15 @@
 mod ascend;
 mod cases;
 mod faults;
+mod http;
 mod lookml;
 mod oracle;
 mod process;
 mod rill;
 mod sandbox;
 mod trino;
+mod trino_faults;
+mod trino_mock;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -20,6 +23,7 @@ const ALL: &[Engine] = &[Engine::DuckDb, Engine::Postgres, Engine::Trino];
 const BOTH: &[Engine] = &[Engine::DuckDb, Engine::Postgres];
 const DUCKDB: &[Engine] = &[Engine::DuckDb];
 const POSTGRES: &[Engine] = &[Engine::Postgres];
+const TRINO: &[Engine] = &[Engine::Trino];
 
 macro_rules! tests {
     ($($engines:ident $test:path),+ $(,)?) => { [$((stringify!($test), $engines, $test as Test)),+] };
@@ -44,8 +48,8 @@ fn main() {
         POSTGRES faults::a_deadlock_is_retried,
         POSTGRES faults::readers_never_see_an_empty_table,
         BOTH lookml::increments_equal_a_rebuild,
-        BOTH oracle::merges_match_the_oracle,
-        BOTH oracle::windows_match_a_rebuild,
+        ALL oracle::merges_match_the_oracle,
+        ALL oracle::windows_match_a_rebuild,
         BOTH process::ctrl_c_rolls_back,
         BOTH process::waiting_has_a_time_limit,
         POSTGRES process::a_wrong_password_is_not_printed,
@@ -55,6 +59,19 @@ fn main() {
         BOTH rill::a_file_rewritten_with_its_old_size_and_time_is_reloaded,
         DUCKDB process::reading_creates_and_changes_nothing,
         DUCKDB process::storage_formats_stay_as_they_are,
+        DUCKDB trino_mock::pages_survive_busy_gateways_and_lost_replies,
+        DUCKDB trino_mock::other_failures_are_not_repeated,
+        DUCKDB trino_mock::values_keep_every_digit,
+        DUCKDB trino_mock::settings_are_sent_back,
+        DUCKDB trino_mock::ctrl_c_cancels_the_query,
+        DUCKDB trino_mock::a_write_is_recorded_before_it_starts_and_never_repeated,
+        DUCKDB trino_mock::statements_match_their_snapshot,
+        TRINO trino_faults::a_killed_append_repeats_nothing,
+        TRINO trino_faults::a_killed_merge_remembers_its_deletions,
+        TRINO trino_faults::a_killed_load_by_partition_loads_each_once,
+        TRINO trino_faults::overlapping_runs_take_turns,
+        TRINO trino_faults::a_lease_lasts_while_its_run_does_and_then_expires,
+        TRINO trino_faults::lost_replies_repeat_nothing,
     ];
     let mut trials = Vec::new();
     for (name, engines, test) in tests {

@@ -13,7 +13,7 @@ use fastrand::Rng;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::sandbox::{Sandbox, setting};
+use crate::sandbox::{Engine, Sandbox, setting};
 
 fn open(sandbox: &Sandbox, time_zone: TimeZone, now: Option<Timestamp>) -> (Target, Warehouse<'static>) {
     let target = Target::parse(&sandbox.target(), sandbox.folder()).unwrap();
@@ -164,7 +164,7 @@ fn random_batch(rng: &mut Rng, oracle: &Oracle) -> Vec<Row> {
 fn select(batch: &[Row]) -> String {
     let cell = |(at, value): (usize, &Option<u8>)| {
         let value = value.map_or("NULL".to_owned(), |value| value.to_string());
-        format!("CAST({value} AS {}) AS {}", if at == 0 || at == VERSION { "INTEGER" } else { "TEXT" }, COLUMNS[at])
+        format!("CAST({value} AS {}) AS {}", if at == 0 || at == VERSION { "INTEGER" } else { "VARCHAR" }, COLUMNS[at])
     };
     let row = |row: &Row| format!("SELECT {}", row.iter().enumerate().map(cell).collect::<Vec<_>>().join(", "));
     [format!("{} WHERE FALSE", row(&[None; 6]))]
@@ -199,7 +199,7 @@ pub fn merges_match_the_oracle(sandbox: &Sandbox) {
             rows.sort();
             assert_eq!(query(&mut warehouse, &format!("SELECT {} FROM s.{name}", COLUMNS.join(", "))), rows, "{about}");
             // A column with a default takes DuckDB down the path of real updates.
-            if step == 2 && rng.bool() {
+            if step == 2 && rng.bool() && sandbox.engine != Engine::Trino {
                 query(&mut warehouse, &format!("ALTER TABLE s.{name} ADD COLUMN extra INTEGER DEFAULT 7"));
             }
         }
@@ -238,7 +238,7 @@ pub fn windows_match_a_rebuild(sandbox: &Sandbox) {
         let mut rng = Rng::with_seed(seed);
         let ((grain, shortest), offset) = (grains[seed as usize % grains.len()], rng.i64(0..3));
         let zone = TimeZone::get(rng.choice(["UTC", "America/New_York", "Asia/Kolkata"]).unwrap()).unwrap();
-        let data_type = rng.choice(["TIMESTAMP", "TIMESTAMP WITH TIME ZONE"]).unwrap();
+        let data_type = rng.choice(["TIMESTAMP", "TIMESTAMPTZ"]).unwrap();
         let options = WriteOptions {
             increment_key: Some("period".to_owned()),
             increment_grain: Some(grain.to_owned()),
@@ -255,15 +255,18 @@ pub fn windows_match_a_rebuild(sandbox: &Sandbox) {
             if step == 0 {
                 query(
                     &mut warehouse,
-                    &format!(
+                    &sandbox.respelt(&format!(
                         "CREATE SCHEMA IF NOT EXISTS s; DROP TABLE IF EXISTS s.events; CREATE TABLE s.events (ts {data_type}, n INTEGER)"
-                    ),
+                    )),
                 );
             }
             let late = last - SignedDuration::from_secs(rng.i64(0..=offset * shortest));
             let future = now + SignedDuration::from_secs(rng.i64(0..5 * shortest));
             let times = [late, now, future].map(|time| format!("(TIMESTAMP WITH TIME ZONE '{time}', {})", rng.u8(1..)));
-            query(&mut warehouse, &format!("INSERT INTO s.events VALUES {}, (NULL, 1)", times.join(", ")));
+            query(
+                &mut warehouse,
+                &sandbox.respelt(&format!("INSERT INTO s.events VALUES {}, (NULL, 1)", times.join(", "))),
+            );
 
             let report = refresh(&mut warehouse, &format!("w{seed}"), &options, totals.clone());
             assert_eq!(

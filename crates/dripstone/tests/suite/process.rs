@@ -26,7 +26,7 @@ fn start_endless_run(sandbox: &Sandbox) -> Child {
     run
 }
 
-fn interrupt(run: Child) -> String {
+pub fn interrupt(run: Child) -> String {
     assert!(Command::new("kill").args(["-INT", &run.id().to_string()]).status().unwrap().success());
     let output = run.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(130), "{}", text(&output));

@@ -9,12 +9,13 @@ pub const VARIABLE: &str = "DRIPSTONE_TEST_TRINO";
 const SCHEMA: &str = "public";
 
 /// Only the spelling of types, casts and series. What a case means is left alone.
-const RESPELLINGS: [(&str, &str); 11] = [
+const RESPELLINGS: [(&str, &str); 12] = [
     (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b", "CAST($1 AS $2)"),
     (r"\btimestamptz '", "TIMESTAMP '"),
     (r"\btimestamp with time zone '(\S+)T(\S+)Z'", "TIMESTAMP '$1 $2 UTC'"),
     (r"\btext\[\]", "array(varchar)"),
     (r#"([\w"] )text([,)]| not null)"#, "${1}varchar$2"),
+    (r"(alter table \w+ rename) (\w+ to)", "$1 COLUMN $2"),
     (r"(column \w+ )text\b", "${1}varchar"),
     (r"( as )float8\b", "${1}double"),
     (r"(\w )numeric\(", "${1}decimal("),
@@ -24,7 +25,7 @@ const RESPELLINGS: [(&str, &str); 11] = [
 ];
 
 pub fn respelt(sql: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 11]> =
+    static PATTERNS: LazyLock<[Regex; 12]> =
         LazyLock::new(|| RESPELLINGS.map(|(pattern, _)| Regex::new(&format!("(?i){pattern}")).unwrap()));
     let rules = PATTERNS.iter().zip(RESPELLINGS);
     rules.fold(sql.to_owned(), |sql, (pattern, (_, with))| pattern.replace_all(&sql, with).into_owned())
@@ -44,9 +45,11 @@ pub fn target() -> String {
 pub fn take_catalog() -> MutexGuard<'static, ()> {
     static CATALOG: Mutex<()> = Mutex::new(());
     let turn = CATALOG.lock().unwrap_or_else(PoisonError::into_inner);
-    // `CASCADE` fails on them.
-    for view in query("SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'VIEW'") {
-        query(&format!("DROP VIEW \"{}\".\"{}\"", view[0], view[1]));
+    // The testing metastore lists odd names escaped, and `CASCADE` then cannot find them.
+    for odd in query(
+        "SELECT table_schema, url_decode(table_name) FROM information_schema.tables WHERE strpos(table_name, '%') > 0",
+    ) {
+        query(&format!("DROP TABLE \"{}\".\"{}\"", odd[0], odd[1].replace('"', "\"\"")));
     }
     for schema in query("SHOW SCHEMAS").concat().iter().filter(|schema| *schema != "information_schema") {
         query(&format!("DROP SCHEMA \"{schema}\" CASCADE"));

@@ -120,7 +120,8 @@ class Backend(SQLBackend):
         return str(self._warehouse.cell("SELECT version()"))
 
     def list_tables(self, *, like: str | None = None, database: str | None = None) -> Any:
-        schema = exp.Literal.string(database).sql(self.dialect) if database else "current_schema()"
+        current = "current_schema" if self.name == "trino" else "current_schema()"
+        schema = exp.Literal.string(database).sql(self.dialect) if database else current
         rows = self._warehouse.ask(
             "rows", f"SELECT table_name FROM information_schema.tables WHERE table_schema = {schema}"
         )

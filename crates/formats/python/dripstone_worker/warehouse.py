@@ -124,6 +124,8 @@ class Warehouse:
             has_months = f"EXTRACT(year FROM {column}) <> 0 OR EXTRACT(month FROM {column}) <> 0"
             microseconds = f"CAST(EXTRACT(epoch FROM {column}) * 1000000 AS BIGINT)"
             return f"CASE WHEN {has_months} THEN 'months' ELSE CAST({microseconds} AS TEXT) END"
+        if self.dialect == "trino":
+            return {"uuid": f"CAST({column} AS varchar)", "json": f"json_format({column})"}.get(kind, column)
         if HUGE_INTEGER.search(kind):
             return f"CAST({column} AS {HUGE_INTEGER.sub('DECIMAL(38, 0)', kind)})"
         return f"CAST({column} AS TEXT)" if kind.lower() in WIDE_NUMBERS | TEXTUAL else column
@@ -135,6 +137,8 @@ class Warehouse:
         kind = column.type
         if pa.types.is_nested(kind) and _holds_duration(kind):
             raise Refusal(f"the column `{name}` has durations inside it, which cannot be stored", "use numbers or text")
+        if pa.types.is_duration(kind) and self.dialect == "trino":
+            raise Refusal(f"the column `{name}` holds durations, which Iceberg cannot store", "use numbers or text")
         if pa.types.is_interval(kind):
             spans = column.to_pylist()
             if any(span and span.months for span in spans):

@@ -143,7 +143,7 @@ impl Subject<'_> {
         Ok(match rule {
             Rule::NotNull => rows(format!("{} IS NOT NULL", column()?)),
             Rule::NotEmpty if columns.is_empty() => summary("count(*)".to_owned(), "found > 0".to_owned()),
-            Rule::NotEmpty => rows(format!("CAST({} AS TEXT) <> ''", column()?)),
+            Rule::NotEmpty => rows(format!("CAST({} AS {}) <> ''", column()?, self.dialect.type_name("text"))),
             Rule::Unique => {
                 let known = quoted.iter().map(|column| format!("{column} IS NOT NULL"));
                 let (key, known) = (quoted.join(", "), known.reduce(|a, b| format!("{a} OR {b}")).ok_or("`column`")?);
@@ -209,7 +209,8 @@ impl Program for SchemaCheck {
         let mut faults = Vec::new();
         for (name, kind) in &self.columns {
             // The engine knows which spellings mean one type.
-            let spelt = host.columns(&format!("SELECT CAST(NULL AS {kind}) AS wanted"))?.and_then(|mut it| it.pop());
+            let sample = format!("SELECT CAST(NULL AS {}) AS wanted", self.dialect.type_name(kind));
+            let spelt = host.columns(&sample)?.and_then(|mut it| it.pop());
             let unknown = || Diagnostic::new(format!("{} has no type `{kind}`", self.dialect)).at(self.at.clone());
             let (_, wanted) = spelt.ok_or_else(unknown)?;
             let found = actual.iter().find(|(column, _)| column.eq_ignore_ascii_case(name));

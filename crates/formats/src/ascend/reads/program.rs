@@ -173,8 +173,12 @@ impl Read {
         let output = outputs.iter().find(|output| output.from == from).filter(|_| context.incremental);
         let Some(output @ Output { expression, name, .. }) = output else { return Ok(None) };
         let (table, target) = &self.own_table;
-        let newest =
-            format!("SELECT CAST(max({}) AS TEXT) AS mark FROM {}", target.identifier(name), target.table(table));
+        let newest = format!(
+            "SELECT CAST(max({}) AS {}) AS mark FROM {}",
+            target.identifier(name),
+            target.type_name("text"),
+            target.table(table)
+        );
         let mark = host.rows(&Source::Target, &self.sql(newest))?.pop().and_then(|mut row| text(row.remove("mark")?));
         if !self.repeats_are_harmless {
             self.report_missed(relation, output, mark.as_deref(), host)?;
@@ -197,13 +201,18 @@ impl Read {
     ) -> Result<(), Diagnostic> {
         let mut count = |source: &Source, dialect: Dialect, relation: &str, column: &str| {
             let tie = mark.map(|mark| format!(" OR {column} = {}", dialect.literal(mark))).unwrap_or_default();
-            let query = format!("SELECT CAST(count(*) AS TEXT) AS n FROM {relation} WHERE {column} IS NULL{tie}");
+            let query = format!(
+                "SELECT CAST(count(*) AS {}) AS n FROM {relation} WHERE {column} IS NULL{tie}",
+                dialect.type_name("text")
+            );
             let row = host.rows(source, &self.sql(query))?.pop();
             Ok::<u64, Diagnostic>(row.and_then(|mut row| text(row.remove("n")?)?.parse().ok()).unwrap_or(0))
         };
         let (table, target) = &self.own_table;
         let offered = count(&self.source, self.dialect(), relation, &cursor.expression)?;
-        let stored = count(&Source::Target, *target, &target.table(table), &target.identifier(&cursor.name))?;
+        // The mark is that text, and not every engine compares text with other types.
+        let column = format!("CAST({} AS {})", target.identifier(&cursor.name), target.type_name("text"));
+        let stored = count(&Source::Target, *target, &target.table(table), &column)?;
         if offered > stored {
             host.log(&format!(
                 "warning: an append cannot fetch late rows whose `{}` is NULL or equals the greatest stored, and \
