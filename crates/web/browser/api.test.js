@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync, renameSync } from "node:fs";
+import { existsSync, renameSync, rmSync } from "node:fs";
 import { get } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -61,13 +61,15 @@ test("a wrong request says what is wrong", async (t) => {
   await assert.rejects(served.run(["serve", "--port", new URL(served.url).port]), { code: 1, stderr: /--port/ });
 });
 
-test("quick saves are one, and a comment is no edit", async (t) => {
+test("quick saves are one, and neither a comment nor a file that comes back is an edit", async (t) => {
   const served = project(t, { "definitions/log.sqlx": append(0), "definitions/mark.sqlx": table("SELECT 0 AS n") });
   await served.run(["run"]);
   await served.serve();
   for (const value of [1, 2, 3]) served.save("definitions/log.sqlx", append(value));
   await holds(served, "log", ["0", "3"]);
 
+  rmSync(join(served.folder, "definitions/log.sqlx"));
+  await eventually(async () => assert.equal((await served.api("project")).models.length, 1));
   served.save("definitions/log.sqlx", `${append(3)}-- a remark`);
   served.save("definitions/wipe.sqlx", 'config { type: "operations" } DELETE FROM log');
   served.save("definitions/.mark.swp", table("SELECT 1 AS n"));

@@ -2,7 +2,7 @@
 
 import { get, modelPath, post, problemOf } from "./api.js";
 import { confirmed, menu, toast } from "./overlays.js";
-import { store } from "./store.js";
+import { lookOf, store } from "./store.js";
 import { dot, prose } from "./widgets.js";
 import { capital, clock, count } from "./words.js";
 
@@ -27,6 +27,13 @@ async function refreshFully(model) {
 }
 
 /** @param {Model} model */
+const fullRefresh = (model) => ({
+  title: "Full refresh…",
+  text: "Rebuild the table from its full query",
+  act: () => refreshFully(model),
+});
+
+/** @param {Model} model */
 export async function restore(model) {
   const state = /** @type {StoredState | undefined} */ (await get(`${modelPath(model.name)}/state`).catch(complain));
   const kept = state?.kept[0];
@@ -49,9 +56,7 @@ export function chooseRefresh(event, model) {
       text: "Carry on from the stored rows, though the model was edited",
       act: () => refresh(model, { keep_history: true }),
     },
-    model.protected
-      ? "This table is protected, so it is never rebuilt."
-      : { title: "Full refresh…", text: "Rebuild the table from its full query", act: () => refreshFully(model) },
+    model.protected ? "This table is protected, so it is never rebuilt." : fullRefresh(model),
   ]);
 }
 
@@ -68,6 +73,8 @@ export function chooseMore(event, model) {
       text: "Then refresh all that reads it",
       act: () => refresh(model, { downstream: true }),
     },
+    // `change_mode: manual` holds these too.
+    model.kind !== "incremental" && lookOf(model.name) === "failed" && model.has_rows && fullRefresh(model),
     model.has_rows &&
       model.kind !== "declaration" &&
       model.kind !== "assertion" && {

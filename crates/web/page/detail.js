@@ -13,7 +13,7 @@ import { runs } from "./tabs/runs.js";
 import { source } from "./tabs/source.js";
 import { state } from "./tabs/state.js";
 import { ago, badge, button, dataGrid, empty, iconButton, note, problemCard, prose } from "./widgets.js";
-import { duration, LOOKS, outcome } from "./words.js";
+import { count, duration, LOOKS, outcome } from "./words.js";
 
 /** @type {Tab[]} */
 const TABS = [rows, source, plan, columns, partitions, periods, runs, state];
@@ -91,9 +91,13 @@ async function drawAlerts(model, signal) {
   const about = /** @type {ModelDetail | null} */ (await get(modelPath(model.name), {}, signal).catch(() => null));
   if (!about) return;
   const { errors, report } = about;
-  const run = store.standings.get(model.name)?.last_run;
-  show(alerts, [errors, report, run], () => {
+  const { last_run: run, failed_partitions: parts } = store.standings.get(model.name) ?? {};
+  show(alerts, [model.name, errors, report, run, parts], () => {
     if (errors.length) return errors.map((error) => problemCard(error));
+    if (parts) {
+      const link = h("a", { href: href(model.name, "partitions") }, "See why, and retry");
+      return h("p", { class: "problem" }, h("b", {}, `${count(parts, "partition")} failed. `), link);
+    }
     if (!report) return run?.action === "fail" && problemCard(problemOf(run.reason));
     return [
       report.errors.map((error) => problemCard(error)),
@@ -109,7 +113,7 @@ let [opened, loaded] = ["", ""];
 let choices = {};
 
 /** @param {Model} model @param {Tab} tab */
-async function load(model, tab) {
+async function load(model, tab, isAskedFor = false) {
   loading.abort();
   loading = new AbortController();
   const { signal } = loading;
@@ -123,12 +127,20 @@ async function load(model, tab) {
     choices,
     choose(chosen) {
       Object.assign(choices, chosen);
-      load(model, tab);
+      load(model, tab, true);
     },
   };
   while (!signal.aborted) {
     try {
-      const content = await tab.draw(visit);
+      const bill = `${store.project.engine} bills for the columns that are read, however few rows are shown.`;
+      const content =
+        tab.scans && store.project.metered && !isAskedFor
+          ? empty(
+              "Read the table?",
+              bill,
+              button(`Show ${tab.id}`, () => load(model, tab, true)),
+            )
+          : await tab.draw(visit);
       if (!signal.aborted) fill(body, content);
       break;
     } catch (error) {
@@ -140,7 +152,7 @@ async function load(model, tab) {
             "div",
             { class: "padded" },
             problemCard(problemOf(error)),
-            button("Try again", () => load(model, tab)),
+            button("Try again", () => load(model, tab, true)),
           ),
         );
         break;

@@ -17,7 +17,7 @@ const KEYS = [
 
 export function showKeys() {
   const rows = KEYS.map(([keys, what]) => [
-    keys.split(" ").map((key, at) => [keys === "1 9" && at > 0 && "to ", h("kbd", {}, key), " "]),
+    keys.split(" ").map((key, at) => [keys === "1 9" && at > 0 && "to\u00a0", h("kbd", {}, key), "\u00a0"]),
     what,
   ]);
   dialog("Keyboard shortcuts", (close) => [

@@ -7,16 +7,18 @@ import { fill, h, show } from "./dom.js";
 import { jobLook } from "./header.js";
 import { href, lookOf, modelNamed, modelsThatLook, store } from "./store.js";
 import { ago, button, dot, empty, grid, problemCard, prose, section } from "./widgets.js";
-import { capital, count, duration, jobResult, jobTitle, number, outcome } from "./words.js";
+import { capital, count, duration, jobResult, jobTitle, number, outcome, storesRows, written } from "./words.js";
 
 const MOST_LISTED = 50;
 
 const attention = h("div");
 const activity = h("div");
-export const overview = h("div", { class: "overview" }, attention, activity);
+const latest = h("div");
+export const overview = h("div", { class: "overview" }, h("div", {}, attention, latest), activity);
 
 /** @param {string} name */
-const modelLink = (name) => h("a", { href: href(name), "data-key": name }, modelNamed(name)?.label ?? name);
+const modelLink = (name) =>
+  h("a", { class: "link", href: href(name), "data-key": name, title: name }, modelNamed(name)?.label ?? name);
 
 /** @template T @param {T[]} items @param {(item: T) => Child} draw */
 const some = (items, draw) => [
@@ -91,6 +93,28 @@ function drawAttention() {
   });
 }
 
+/** From the target's log, and so wherever they were started. */
+function drawLatest() {
+  const runs = store.project.models.flatMap((model) => {
+    const run = store.standings.get(model.name)?.last_run;
+    return run && run.action !== "fail" && storesRows(model.kind)
+      ? [{ model, run, at: Date.parse(run.started_at) }]
+      : [];
+  });
+  const newest = runs.sort((a, b) => b.at - a.at).slice(0, 8);
+  /** @param {typeof runs[0]} it */
+  const line = ({ model, run }) =>
+    h(
+      "div",
+      { class: "line" },
+      dot("built"),
+      modelLink(model.name),
+      h("span", { class: "muted grow" }, written(run)),
+      ago(run.started_at),
+    );
+  show(latest, newest, () => newest.length > 0 && section("Latest runs", newest.map(line)));
+}
+
 /** @param {Job} job @param {HTMLElement} into */
 async function drawReports(job, into) {
   try {
@@ -148,6 +172,7 @@ function jobEntry(job) {
 
 export function drawOverview() {
   const { models, name, watching } = store.project;
+  drawLatest();
   overview.classList.toggle("welcome", !models.length);
   if (!models.length) {
     const text = `Models live in \`models/\`, \`definitions/\`, \`flows/\` or \`.lkml\` files. ${watching ? "Save this as `models/hello.sql`, and it is built at once:" : "Save this as `models/hello.sql`, then reload the files:"}`;

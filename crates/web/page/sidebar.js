@@ -115,7 +115,9 @@ function drawList() {
   const order = new Intl.Collator("en", { numeric: true }).compare;
   /** @param {Model} model */
   const folderOf = (model) => model.file?.split("/").slice(0, -1).join("/") || ".";
-  const sorted = store.project.models.toSorted((a, b) => order(a.label, b.label));
+  const sorted = store.project.models.toSorted(
+    (a, b) => Number(a.kind === "assertion") - Number(b.kind === "assertion") || order(a.label, b.label),
+  );
   const folders = [...Map.groupBy(sorted, folderOf)].sort(([a], [b]) => order(a, b));
   links = new Map();
   /** @param {Model} model */

@@ -39,6 +39,7 @@ interface Project {
   target: string;
   engine: string;
   environment: string | null;
+  metered: boolean;
   watching: boolean;
   errors: Problem[];
   warnings: Problem[];
@@ -183,6 +184,8 @@ interface Visit<Choices> {
 interface Tab<Choices = object> {
   id: string;
   title: string;
+  /** Drawing it reads the whole table, on an engine that bills for that. */
+  scans?: boolean;
   applies(model: Model): boolean;
   draw(visit: Visit<Choices>): Promise<Child>;
 }

@@ -32,7 +32,7 @@ export function duration(seconds) {
 
 /** @param {string} instant */
 export const clock = (instant) =>
-  new Date(instant).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  new Date(instant).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 

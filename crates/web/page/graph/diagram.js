@@ -1,7 +1,7 @@
 // Models as boxes and edges, where the server has placed them.
 
 import { h, svg } from "../dom.js";
-import { href, lineage, modelNamed } from "../store.js";
+import { href, lineage, modelNamed, store } from "../store.js";
 import { viewport } from "./viewport.js";
 
 const HEIGHT = 44;
@@ -81,7 +81,7 @@ export function diagram({ models, nodes, edges }) {
       const related = lineage(name ?? "");
       const isMarked = edges.map(({ from, to }) => related.has(models[from]) && related.has(models[to]));
       marked.setAttribute("d", paths.filter((_, at) => isMarked[at]).join(""));
-      const box = links.get(name ?? "");
+      const box = links.get(name ?? "") ?? boxes.find((box) => store.matches?.has(box.dataset.key ?? ""));
       if (box) view.reveal(box);
     },
   };

@@ -2,7 +2,7 @@
 
 import { h, rove } from "../dom.js";
 import { href, lineage, lookOf, modelNamed, store } from "../store.js";
-import { kindOf, LOOKS, number } from "../words.js";
+import { count, kindOf, LOOKS, number } from "../words.js";
 
 const LAYER_GAP = 14;
 
@@ -54,7 +54,7 @@ export function map() {
       h(
         "section",
         {},
-        h("h3", {}, number(layer.length)),
+        h("h3", {}, layer.length < 40 ? number(layer.length) : count(layer.length, "model")),
         h(
           "div",
           {},

@@ -63,8 +63,8 @@ async function draw() {
   /** @param {Mode} mode */
   const pick = (mode) => {
     picked[slot] = mode;
-    if (mode === "graph") picked.fill(mode);
-    if (mode === "graph" && !around) picked[1] = mode;
+    // Opening a model must not take away the graph in which it was found.
+    if (mode === "graph") picked[1] = mode;
     draw();
   };
   /** @type {[Mode, string][]} */

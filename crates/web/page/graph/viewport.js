@@ -3,9 +3,9 @@
 import { h } from "../dom.js";
 import { iconButton } from "../widgets.js";
 
-const MARGIN = 28;
+const MARGIN = 16;
 /** Names cannot be read at less than this, so a first view does not go below it. */
-const LEGIBLE = 0.62;
+const LEGIBLE = 0.78;
 
 /** @param {HTMLElement} world @param {number} width @param {number} height */
 export function viewport(world, width, height) {
@@ -21,10 +21,10 @@ export function viewport(world, width, height) {
 
   /** @param {number} least */
   function fit(least) {
-    const [across, down] = [element.clientWidth - 2 * MARGIN, element.clientHeight - 2 * MARGIN - 20];
+    const [across, down] = [element.clientWidth - 2 * MARGIN, element.clientHeight - 2 * MARGIN];
     view.scale = Math.max(least, Math.min(1, across / width, down / height));
     view.x = MARGIN + Math.max(0, (across - width * view.scale) / 2);
-    view.y = MARGIN + 20 + (down - height * view.scale) / 2;
+    view.y = MARGIN + (down - height * view.scale) / 2;
     apply();
   }
 
@@ -46,7 +46,7 @@ export function viewport(world, width, height) {
   function reveal(node) {
     const [own, all] = [node.getBoundingClientRect(), element.getBoundingClientRect()];
     if (own.left < all.left || own.right > all.right) view.x += (all.left + all.right - own.left - own.right) / 2;
-    if (own.top < all.top + 40 || own.bottom > all.bottom) view.y += (all.top + all.bottom - own.top - own.bottom) / 2;
+    if (own.top < all.top || own.bottom > all.bottom) view.y += (all.top + all.bottom - own.top - own.bottom) / 2;
     apply();
   }
 

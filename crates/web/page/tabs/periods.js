@@ -10,6 +10,7 @@ import { notBuilt } from "./rows.js";
 export const periods = {
   id: "periods",
   title: "Periods",
+  scans: true,
   applies: (model) => model.windowed,
   async draw({ model, get, width }) {
     /** @type {{ periods: Period[], earlier: number, later: number, undated: number, next_window: string, chart: Chart } | null} */

@@ -26,6 +26,7 @@ export function notBuilt(model) {
 export const rows = {
   id: "rows",
   title: "Rows",
+  scans: true,
   applies: (model) => model.has_rows,
   async draw({ model, get, choices, choose }) {
     const { sort, descending, limit = 100, seen } = choices;

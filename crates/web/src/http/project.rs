@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use axum::Json;
+use dripstone_model::Dialect;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ pub async fn project(service: App) -> Answer {
             "target": project.target_name,
             "engine": project.target.dialect().to_string(),
             "environment": project.environment,
+            "metered": project.target.dialect() == Dialect::BigQuery,
             "watching": service.is_watching,
             "errors": json::diagnostics(graph.errors(), &project.secrets),
             "warnings": json::diagnostics(&project.warnings, &project.secrets),

@@ -73,6 +73,7 @@ pub struct Entry {
 
 pub struct Board {
     pub snapshot: Arc<Snapshot>,
+    /// A model that goes away keeps its own, so that it is not new when a checkout or an editor brings its file back.
     pub entries: HashMap<String, Entry>,
     /// Oldest first.
     pub jobs: VecDeque<Job>,
@@ -119,7 +120,6 @@ impl Board {
     /// Takes the project as it has now been read, and gives the models that are new or edited.
     pub fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Vec<usize> {
         let mut edited = Vec::new();
-        self.entries.retain(|name, _| snapshot.position(name).is_some());
         for (position, (name, definition)) in snapshot.names.iter().zip(&snapshot.definitions).enumerate() {
             let entry = self.entries.entry(name.clone()).or_default();
             if definition.is_some() && entry.definition != *definition {
@@ -181,7 +181,7 @@ impl Board {
                 failed_partitions: entry.standing.as_ref().map_or(0, |standing| standing.failed_partitions),
                 version: entry.version,
             };
-            if shown != entry.shown || entry.shown_at == 0 {
+            if shown != entry.shown {
                 (entry.shown, entry.shown_at) = (shown, self.revision);
             }
         }
@@ -196,7 +196,8 @@ impl Board {
     pub fn news(&mut self, after: u64) -> Value {
         self.settle();
         let secrets = &self.snapshot.project.secrets;
-        let changed = self.entries.iter().filter(|(_, entry)| entry.shown_at > after);
+        let entries = self.snapshot.names.iter().map(|name| (name, &self.entries[name]));
+        let changed = entries.filter(|(_, entry)| entry.shown_at.max(self.project_revision) > after);
         let is_told = |job: &&Job| {
             let is_slow =
                 job.started_at.is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() > super::GLIMPSE);

@@ -13,6 +13,7 @@ const TICK: Duration = Duration::from_millis(250);
 const PAGE_INTERVAL: Duration = Duration::from_secs(70);
 /// How often a target that is no file is asked about others' runs, while a page is open.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// A program that has just written the file may be about to open it again, and must not find it taken.
 const STILLNESS: Duration = Duration::from_secs(1);
 
@@ -36,6 +37,7 @@ pub fn tick(service: &Service) {
             change.is_none_or(|at| at.elapsed().is_ok_and(|since| since >= STILLNESS) || at > SystemTime::now());
         let is_news = change != known_change && change != service.board().own_change;
         let is_stale = match snapshot.project.file() {
+            _ if service.board().target_error.is_some() => surveyed_at.elapsed() >= RETRY_INTERVAL,
             Some(_) => is_news && is_still || service.board().is_target_busy,
             None => surveyed_at.elapsed() >= SURVEY_INTERVAL,
         };

@@ -151,6 +151,7 @@ impl Turn {
     fn finish(&self, board: &mut Board, outcome: Result<(), Diagnostic>) {
         let error = outcome.err().filter(|_| !self.cancellation.is_cancelled());
         board.own_change = super::clock::last_change(&self.snapshot);
+        board.entries.values_mut().for_each(|entry| (entry.running_since, entry.progress) = (None, None));
         board.wants_survey |= self.cancellation.is_cancelled();
         let Some(job) = board.job(self.id) else { return };
         (job.finished_at, job.waiting_for) = (Some(Timestamp::now()), None);

@@ -27,7 +27,7 @@ impl Service {
                 if self.is_watching {
                     follow(board, &before, edited);
                 }
-                board.wants_survey |= board.entries.values().any(|entry| entry.standing.is_none());
+                board.wants_survey |= board.statuses().contains(&Status::Unknown);
             }
             Err(errors) => board.load_errors = errors,
         });
@@ -41,12 +41,18 @@ fn follow(board: &mut Board, before: &Snapshot, mut edited: Vec<usize>) {
 
     // A save that changes nothing is still a good time to build what is not built.
     let text = |snapshot: &Snapshot, it: usize| snapshot.models()[it].origin.as_ref().map(|at| Arc::clone(&at.file));
-    let is_under_way = |name| board.jobs.iter().any(|job| job.finished_at.is_none() && job.unfinished.contains(name));
+    let is_under_way = |it: usize| {
+        let mut open = board.jobs.iter().filter(|job| job.finished_at.is_none() && job.order.cause != Cause::Schedule);
+        open.any(|job| {
+            job.unfinished.contains(&now.names[it]) && !job.cancellation.is_model_cancelled(&models[it].table)
+        })
+    };
     let is_saved = |&it: &usize| before.position(&now.names[it]).is_some_and(|old| text(before, old) != text(&now, it));
     let is_unbuilt = |&it: &usize| matches!(statuses[it], Status::New | Status::Edited | Status::Failed);
-    edited.extend((0..models.len()).filter(is_unbuilt).filter(is_saved).filter(|&it| !is_under_way(&now.names[it])));
-    // A file that went away and came back, or an edit that was undone, may leave a table as it should be.
-    edited.retain(|&it| !matches!(statuses[it], Status::Built | Status::Behind) || is_under_way(&now.names[it]));
+    edited.extend((0..models.len()).filter(is_unbuilt).filter(is_saved).filter(|&it| !is_under_way(it)));
+    // An edit that was undone before it ran leaves the table as it should be, unless it is committing right now.
+    edited
+        .retain(|&it| !matches!(statuses[it], Status::Built | Status::Behind) || interrupted.contains(&now.names[it]));
 
     // Half-typed statements could delete rows that nothing keeps.
     let is_safe =
