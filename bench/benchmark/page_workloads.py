@@ -12,7 +12,7 @@ from .workspace import Workspace
 def page_workloads(sizes: Sizes, dripstone: Dripstone) -> list[Workload]:
     def workload(name: str, summary: str, seconds: float, *arguments: str) -> Workload:
         def set_up(_: Workspace) -> Entrant:
-            script = [REPOSITORY / "scripts/browser", "node", "browser/measure.js", *arguments]
+            script = [str(REPOSITORY / "scripts/browser"), "node", "browser/measure.js", *arguments]
             command = Command(script, environment={"DRIPSTONE_BINARY": str(dripstone.binary.resolve())})
             # The script makes its own project, and stops its clock only once the page shows the right thing.
             return Entrant(dripstone.name, lambda: None, command, lambda _: None, own_time=float)
