@@ -15,6 +15,9 @@ function painted([selector, count, text]) {
   });
 }
 
+/** Milliseconds for the browser to finish starting. */
+const SETTLING = 1500;
+
 const workloads = {
   async save(project, page) {
     const model = (word) => `-- @materialize: true\nSELECT range AS id, '${word}' AS word FROM range(1000)\n`;
@@ -23,6 +26,7 @@ const workloads = {
     await project.serve();
     await page.goto(`${project.url}/#/main.small/rows`);
     await page.getByRole("cell", { name: "before" }).first().waitFor();
+    await page.waitForTimeout(SETTLING);
     await page.evaluate(painted, ["td", 100, "after"]);
     const started = Date.now();
     project.save("models/small.sql", model("after"));
@@ -32,6 +36,7 @@ const workloads = {
   async view(project, page, models) {
     for (const [path, text] of Object.entries(layeredModels(models))) project.save(path, text);
     await project.run(["run"]);
+    await page.waitForTimeout(SETTLING);
     await page.addInitScript(painted, ['#stage a[data-look="built"]', models, ""]);
     const started = Date.now();
     await project.serve();

@@ -31,6 +31,7 @@ export const detail = h("article", { class: "detail" }, heading, alerts, tabs, b
 function drawHeading(model) {
   const [look, run] = [lookOf(model.name), store.standings.get(model.name)?.last_run];
   const isBusy = look === "running" || look === "queued";
+  detail.classList.toggle("busy", isBusy);
   const jobs = isBusy ? openJobs() : [];
   const job = look === "running" ? jobs[0] : (jobs.find((it) => it.models.includes(model.name)) ?? jobs[0]);
   show(heading, [model, look, run, job?.id], () => {
@@ -86,10 +87,14 @@ function drawHeading(model) {
   });
 }
 
-/** @param {Model} model @param {AbortSignal} signal */
-async function drawAlerts(model, signal) {
-  const about = /** @type {ModelDetail | null} */ (await get(modelPath(model.name), {}, signal).catch(() => null));
-  if (!about) return;
+let alerted = "";
+
+/** @param {Model} model @param {string} facts */
+async function drawAlerts(model, facts) {
+  if (facts === alerted) return;
+  alerted = facts;
+  const about = /** @type {ModelDetail | null} */ (await get(modelPath(model.name)).catch(() => null));
+  if (!about || facts !== alerted) return;
   const { errors, report } = about;
   const { last_run: run, failed_partitions: parts } = store.standings.get(model.name) ?? {};
   show(alerts, [model.name, errors, report, run, parts], () => {
@@ -117,7 +122,6 @@ async function load(model, tab, isAskedFor = false) {
   loading.abort();
   loading = new AbortController();
   const { signal } = loading;
-  drawAlerts(model, signal);
   body.ariaBusy = "true";
   /** @type {Visit<object>} */
   const visit = {
@@ -199,12 +203,14 @@ export function drawDetail(model) {
   const versions = [model, ...model.parents.map((parent) => store.project.models[parent])].map(
     (it) => store.standings.get(it.name)?.version,
   );
-  const facts = JSON.stringify([opened, store.project.revision, versions, innerWidth]);
+  // What a save does to the rows shows only once the model has run.
+  const facts = JSON.stringify([opened, !tab.scans && store.project.revision, versions, innerWidth]);
+  drawAlerts(model, JSON.stringify([model.name, store.project.revision, store.standings.get(model.name)]));
   if (facts !== loaded) load(model, tab);
   loaded = facts;
 }
 
 export function closeDetail() {
   loading.abort();
-  [opened, loaded] = ["", ""];
+  [opened, loaded, alerted] = ["", "", ""];
 }

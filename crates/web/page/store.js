@@ -93,7 +93,9 @@ export async function follow(askForToken) {
       Object.assign(store, { news, isConnected: true });
       if (isReloaded) tell("project");
       tell("news", Object.keys(models));
-      await (document.hidden ? Promise.race([pause(3000), shown()]) : pause(store.positions.size > 300 ? 100 : 15));
+      await (document.hidden
+        ? Promise.race([pause(3000), shown()])
+        : pause(openJobs().some((job) => job.total > 20) ? 100 : 5));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       if (error.status === 401) {

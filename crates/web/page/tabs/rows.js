@@ -12,8 +12,10 @@ export function notBuilt(model) {
   if (look === "running" || look === "queued")
     return empty("Being built", "This fills in as soon as the model has run.");
   const lacksInputs = model.parents.some((parent) => lookOf(store.project.models[parent].name) === "new");
-  const build = button(lacksInputs ? "Build with upstream" : "Build now", () =>
-    refresh(model, { upstream: lacksInputs }),
+  const build = button(
+    lacksInputs ? "Build with upstream" : "Build now",
+    () => refresh(model, { upstream: lacksInputs }),
+    { style: "build" },
   );
   return empty(
     "Not built yet",

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use dripstone_model::{Diagnostic, Kind};
 use dripstone_refresh::{Counts, Standing};
@@ -15,6 +15,8 @@ use super::snapshot::Snapshot;
 use crate::json;
 
 const JOBS_KEPT: usize = 50;
+/// A page asks for news at least this often, even in the background.
+const PAGE_INTERVAL: Duration = Duration::from_secs(70);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -129,6 +131,10 @@ impl Board {
         }
         (self.snapshot, self.project_revision) = (snapshot, self.revision);
         edited
+    }
+
+    pub fn has_viewer(&self) -> bool {
+        self.seen_at.is_some_and(|at| at.elapsed() < PAGE_INTERVAL)
     }
 
     pub fn job(&mut self, id: u64) -> Option<&mut Job> {

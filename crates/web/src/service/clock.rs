@@ -9,8 +9,6 @@ use jiff::Timestamp;
 use super::{Cause, Order, Service, Snapshot};
 
 const TICK: Duration = Duration::from_millis(250);
-/// A page asks for news at least this often.
-const PAGE_INTERVAL: Duration = Duration::from_secs(70);
 /// How often a target that is no file is asked about others' runs, while a page is open.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -25,7 +23,7 @@ pub fn tick(service: &Service) {
             let mut board = service.board();
             let is_working = board.jobs.iter().any(|job| job.finished_at.is_none());
             let is_wanted = !is_working && std::mem::take(&mut board.wants_survey) || is_first;
-            let is_seen = board.seen_at.is_some_and(|at| at.elapsed() < PAGE_INTERVAL);
+            let is_seen = board.has_viewer();
             (board.snapshot.clone(), is_working, is_seen, is_wanted)
         };
         let change = last_change(&snapshot);

@@ -1,7 +1,7 @@
 //! Does the jobs, one after another, and puts what happens on the board.
 
 use std::sync::{Arc, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use dripstone_engine::Access;
 use dripstone_model::{Diagnostic, TableName};
@@ -13,6 +13,8 @@ use super::{Cause, Order, Service, Snapshot, Task};
 use crate::json;
 
 const LINES_KEPT: usize = 200;
+/// An open page asks for the new rows at once, and would otherwise wait for the file to be closed and opened again.
+const LINGER: Duration = Duration::from_millis(60);
 
 struct Turn {
     id: u64,
@@ -73,8 +75,16 @@ impl Turn {
             if let Ok(standings) = warehouse.standings(graph) {
                 service.change(|board| super::record(board, snapshot, standings, began, false));
             }
+            if self.is_awaited(&mut service.board()) {
+                std::thread::sleep(LINGER.saturating_sub(began.duration_until(Timestamp::now()).unsigned_abs()));
+            }
             Ok(())
         })
+    }
+
+    fn is_awaited(&self, board: &mut Board) -> bool {
+        let has_news = board.job(self.id).is_some_and(|job| !job.reports.is_empty());
+        has_news && board.has_viewer() && self.snapshot.project.file().is_some()
     }
 
     fn observe(&self, service: &Service, event: Event) {
