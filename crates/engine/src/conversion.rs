@@ -87,7 +87,7 @@ pub fn misfit(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataTy
     }
     let try_cast = |value: &str, to: &str| spelling.try_cast(value, to);
     let converted = cast_by(&try_cast, spelling, value, from, to);
-    let back = try_cast(&converted, &from.sql);
+    let back = spelling.convert_back(&converted, to, from);
     let fits = match from.family {
         Family::Text(_) => text_fits(spelling, value, &converted, to),
         // Numbers that differ only in trailing zeros are the same number.
@@ -118,7 +118,8 @@ fn elements_fit(spelling: &dyn Spelling, array: &str, from: &DataType, to: &Data
 fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType) -> String {
     let like = |pattern: &str| spelling.matches(text, pattern);
     let is = |form: &str| like(&format!(r"^\s*({form})\s*$"));
-    let double = |value: &str| spelling.try_cast(value, "DOUBLE PRECISION");
+    let float = spelling.type_of(Family::Float { bits: 64 }).map(|found| found.sql).unwrap_or_default();
+    let double = |value: &str| spelling.try_cast(value, &float);
     let as_text = spelling.text(converted, Some(to));
     let same_double = format!("{} = {}", double(&as_text), double(text));
     let any_number = like(&format!(r"{WHOLE_PART}(\.\d*)?([eE][+-]?\d+)?\s*$|^\s*[+-]?(NaN|nan|[iI]nf(inity)?)\s*$"));

@@ -1,5 +1,6 @@
 //! Engines spell and execute steps. They know no format and choose no strategy.
 
+mod bigquery;
 mod catalog;
 pub mod conversion;
 mod duckdb;
@@ -16,7 +17,7 @@ mod types;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dripstone_model::{Layout, TableName, Target};
+use dripstone_model::{Docs, Layout, TableName, Target};
 
 pub use catalog::{Attachment, BoundView, Column, DependentView, Generated, Relation, RelationKind, Role, StoredIndex};
 pub use error::{Error, ErrorKind, Result};
@@ -54,9 +55,7 @@ pub fn open(target: &Target, options: &OpenOptions, waiting: Waiting) -> Result<
         Target::DuckDb(path) => Ok(Box::new(duckdb::DuckDb::open(path, options, waiting)?)),
         Target::Postgres(url) => Ok(Box::new(postgres::Postgres::open(url, options)?)),
         Target::Trino(url) => Ok(Box::new(trino::Trino::open(url, options)?)),
-        Target::BigQuery(_) => {
-            Err(Error::other(format!("this version can compile for {} but not connect to it", target.dialect())))
-        }
+        Target::BigQuery(url) => Ok(Box::new(bigquery::BigQuery::open(url, options)?)),
     }
 }
 
@@ -73,6 +72,14 @@ pub struct Capabilities {
     pub transactional_ddl: bool,
     /// A merge is best written as one `MERGE`.
     pub merges: bool,
+    /// That `MERGE` can have `WHEN NOT MATCHED BY SOURCE`.
+    pub merges_by_source: bool,
+    /// Each read of a table is paid for by its size, so `Layout::update_filters` apply and no look is taken in vain.
+    pub bills_reads: bool,
+    /// Transactions that delete from one table conflict, whichever the rows, so the state is best only added to.
+    pub conflicts_by_table: bool,
+    /// Descriptions go through `Session::document`, not `COMMENT ON`.
+    pub documents: bool,
     /// `CREATE OR REPLACE TABLE` leaves views working and shows no reader an empty table.
     /// Without it, a rebuild refills the table in place wherever it can.
     pub replaces_tables: bool,
@@ -85,10 +92,34 @@ pub struct Capabilities {
     pub materialized_views: bool,
 }
 
+/// What a session has cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Those sent, where each takes long enough to be worth counting. A script is one.
+    pub statements: u64,
+    pub bytes_billed: Option<u64>,
+    /// What `Session::estimate` found.
+    pub bytes_estimated: Option<u64>,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        let sum = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).reduce(u64::saturating_add);
+        self.statements += other.statements;
+        self.bytes_billed = sum(self.bytes_billed, other.bytes_billed);
+        self.bytes_estimated = sum(self.bytes_estimated, other.bytes_estimated);
+    }
+}
+
 pub trait Engine: Send + Sync {
     fn capabilities(&self) -> Capabilities;
     fn spelling(&self) -> &'static dyn Spelling;
     fn connect(&self) -> Result<Box<dyn Session>>;
+
+    /// The database that a name without one is in, where a model's table may be in another.
+    fn database(&self) -> Option<&str> {
+        None
+    }
 
     /// A session of the DuckDB that `Session::import` reads from: the engine itself, or an empty one beside it.
     fn embedded(&self) -> Result<Box<dyn Session>>;
@@ -111,6 +142,11 @@ pub trait Session: Send {
     fn commit(&mut self) -> Result<()>;
 
     fn rollback(&mut self) -> Result<()>;
+
+    /// Takes back the transaction's changes so far, keeping the turn, if DDL would commit them. Gives whether it did.
+    fn undo_for_ddl(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Gives the number of rows inserted, updated or deleted, those of `CREATE TABLE … AS` included.
     fn execute(&mut self, sql: &str) -> Result<u64>;
@@ -176,6 +212,25 @@ pub trait Session: Send {
     /// too. `None`, with nothing done, where an ordinary insert is as good or is all that the engine can do.
     fn load_for_all(&mut self, _table: &TableName, _columns: &[Column], _source: &str) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// Writes a query's rows to `file`, and gives a query for the embedded DuckDB that reads them.
+    /// `None`, with nothing done, leaves that to `transfer`.
+    fn export(&mut self, _query: &str, _file: &std::path::Path) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// For `Capabilities::documents`. `formerly` are the dotted paths that had a description, the table's being empty.
+    fn document(&mut self, _table: &TableName, _docs: &Docs, _formerly: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds to the usage what a script would read, without running it, where the engine can tell.
+    fn estimate(&mut self, _script: &str) {}
+
+    /// Since it was last taken.
+    fn take_usage(&mut self) -> Usage {
+        Usage::default()
     }
 
     /// Stops the running statement, if any, when called from another thread.

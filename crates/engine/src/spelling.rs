@@ -2,7 +2,7 @@
 
 use dripstone_model::{Dialect, Index, Layout, Sql, TableName};
 
-use crate::{Column, DataType, Family};
+use crate::{Column, DataType, Family, RelationKind};
 
 pub trait Spelling: Send + Sync {
     fn dialect(&self) -> Dialect;
@@ -89,6 +89,37 @@ pub trait Spelling: Send + Sync {
         replace: bool,
     ) -> Vec<Sql>;
 
+    /// What stands before and after a query with `columns` so that it can follow `FROM`, with them named `c1`, `c2`, ….
+    fn by_position(&self, columns: &[Column]) -> (String, String) {
+        let names: Vec<_> = (1..=columns.len()).map(|number| format!("c{number}")).collect();
+        ("(\n".to_owned(), format!("\n) AS q({})", names.join(", ")))
+    }
+
+    /// What may follow `FROM` to give `rows`, which are in parentheses and have commas between them.
+    fn values(&self, columns: &[Column], rows: &str) -> String {
+        let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        format!("(VALUES {rows}) AS v({})", names.join(", "))
+    }
+
+    /// What follows the name in a `CREATE TABLE` to give it the rows of `table`, which is quoted.
+    fn copy_of(&self, table: &str) -> String {
+        format!("AS SELECT * FROM {table}")
+    }
+
+    /// What follows a new relation's name to lay it out, where all of that is in one place.
+    fn layout_clauses(&self, _kind: RelationKind, _layout: &Layout) -> String {
+        String::new()
+    }
+
+    /// Brings a table's options from what `layout_clauses` `formerly` gave to what `layout` asks.
+    fn alter_options(&self, _table: &TableName, _layout: &Layout, _formerly: &str) -> Option<String> {
+        None
+    }
+
+    fn refresh_materialized_view(&self, table: &TableName, _layout: &Layout, _query: Sql) -> Sql {
+        Sql::new(format!("REFRESH MATERIALIZED VIEW {}", self.dialect().table(table)), None)
+    }
+
     fn create_materialized_view(&self, table: &TableName, _layout: &Layout, query: Sql) -> Sql {
         query.wrapped(&format!("CREATE MATERIALIZED VIEW {} AS\n", self.dialect().table(table)), "")
     }
@@ -152,9 +183,19 @@ pub trait Spelling: Send + Sync {
         format!("TRY_CAST({expression} AS {to})")
     }
 
+    /// A lenient cast of a converted value to the type that it came from, to see whether it is the same.
+    fn convert_back(&self, value: &str, _from: &DataType, to: &DataType) -> String {
+        self.try_cast(value, &to.sql)
+    }
+
     /// Whether the regular expression matches anywhere in the text.
     fn matches(&self, expression: &str, pattern: &str) -> String;
 
     /// Whether a statement, given as `tokens::words`, is refused inside a transaction.
     fn runs_outside_transaction(&self, words: &[&str]) -> bool;
+
+    /// Whether the session commits all that came before such a statement, in order to run it.
+    fn ends_transaction(&self, _words: &[&str]) -> bool {
+        false
+    }
 }

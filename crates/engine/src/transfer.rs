@@ -17,6 +17,9 @@ pub fn to_embedded(session: &mut dyn Session, dialect: Dialect, query: &str, fil
     if dialect == DUCKDB {
         return from_duckdb(session, query, file);
     }
+    if let Some(rows) = session.export(query, file)? {
+        return Ok(rows);
+    }
     let columns = session.describe(query)?;
     let mut elements = Vec::new();
     for column in &columns {

@@ -71,9 +71,9 @@ impl Warehouse<'_> {
         let read = |work: &mut Work| {
             let session = &mut *work.session;
             Ok((
-                state::records(session)?,
+                state::records(session, &planner)?,
                 PastRun::newest_of_each(session, &planner)?,
-                PartRecord::failures_of_each(session)?,
+                PartRecord::failures_of_each(session, &planner)?,
             ))
         };
         let (records, runs, failures): (HashMap<_, _>, HashMap<_, _>, HashMap<_, _>) = match self.has_state {
@@ -81,8 +81,7 @@ impl Warehouse<'_> {
             false => Default::default(),
         };
         let standing = |model: &Model| {
-            let table = model.table.folded(dialect);
-            let key = TableName::new(table.schema.unwrap_or_default(), table.name);
+            let key = planner.filed(&model.table);
             let failed = |table: &TableName| failures.get(table).copied().unwrap_or(0);
             let failed_in_draft =
                 model.partitioner.as_ref().map_or(0, |_| failed(&planner.draft(model).folded(dialect)));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dripstone_engine::{Column, Row, RowSink};
+use dripstone_engine::{Column, Row, RowSink, Usage};
 use dripstone_model::{Diagnostic, Secrets, TableName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +49,7 @@ pub struct Report {
     pub reason: String,
     pub counts: Counts,
     pub elapsed: Duration,
+    pub usage: Usage,
     pub notes: Vec<String>,
     pub errors: Vec<Diagnostic>,
     /// The rows that show why it failed.
@@ -68,6 +69,7 @@ impl Report {
             reason: reason.into(),
             counts: Counts::default(),
             elapsed: Duration::ZERO,
+            usage: Usage::default(),
             notes: Vec::new(),
             errors: Vec::new(),
             sample: None,

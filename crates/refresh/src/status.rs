@@ -87,7 +87,7 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
                 .into_iter()
                 .map(|it| it.redacted(&work.warehouse.options.secrets))
                 .collect(),
-            kept: all_kept.iter().filter(|kept| kept.table == model.table.folded(dialect)).cloned().collect(),
+            kept: all_kept.iter().filter(|kept| kept.table == planner.filed(&model.table)).cloned().collect(),
         });
     }
     Ok(statuses)

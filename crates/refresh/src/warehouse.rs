@@ -1,7 +1,7 @@
 //! An open target, and what can be asked of it.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -57,7 +57,8 @@ impl<'a> Warehouse<'a> {
     }
 
     pub(crate) fn on(engine: Arc<dyn Engine>, options: Options<'a>) -> Self {
-        let planner = Planner { spelling: engine.spelling(), capabilities: engine.capabilities() };
+        let home = engine.database().map(|database| Planner::mark_of(database, engine.spelling()));
+        let planner = Planner { spelling: engine.spelling(), capabilities: engine.capabilities(), home };
         Self {
             engine,
             planner,
@@ -101,7 +102,7 @@ impl<'a> Warehouse<'a> {
         }
         let prefetch = has_state && planner.capabilities.exclusive;
         let records = if prefetch {
-            worker.transaction(&format, &[], |work| Ok(state::records(work.session)?))?
+            worker.transaction(&format, &[], |work| Ok(state::records(work.session, &planner)?))?
         } else {
             HashMap::new()
         };
@@ -119,7 +120,7 @@ impl<'a> Warehouse<'a> {
     }
 
     pub(crate) fn take_prefetched(&self, table: &TableName) -> Option<Record> {
-        let table = table.folded(self.planner.spelling.dialect());
+        let table = self.planner.filed(table);
         self.prefetched.lock().unwrap_or_else(PoisonError::into_inner).remove(&table)
     }
 
@@ -131,6 +132,10 @@ impl<'a> Warehouse<'a> {
         request: &Request,
         jobs: usize,
     ) -> Result<Vec<Report>, Diagnostic> {
+        let at_home = |model: &&Model| self.planner.is_at_home(&model.table);
+        let home: HashSet<_> =
+            graph.models().iter().filter(at_home).filter_map(|model| model.table.schema.as_ref()).collect();
+        self.options.schemas.retain(|schema| home.contains(schema));
         self.prepare()?;
         let run = Run::new(self, graph, selected, request);
         let reports =

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use dripstone_model::{Diagnostic, TableName};
 use dripstone_refresh::{Action, Counts, Event, Report};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::{BAD, BOLD, DIM, GOOD, NOTABLE, aside, grid, inert, number, seconds};
@@ -122,6 +122,7 @@ impl Progress {
         let details = [
             ((succeeded && has_rows || report.counts != Counts::default()) && !is_plan).then(|| rows(report.counts)),
             (verb != "pass").then(|| format!("{DIM}{}{DIM:#}", inert(&report.reason))),
+            bill([report], is_plan),
             (!report.elapsed.is_zero() && !is_plan)
                 .then(|| format!("{DIM}{}{DIM:#}", seconds(report.elapsed.as_secs_f64()))),
         ];
@@ -165,6 +166,8 @@ impl Progress {
             [reports.len() - failed - skipped, failed, skipped].into_iter().zip(words).filter(|(count, _)| *count > 0);
         let parts: Vec<_> = parts.map(|(count, word)| format!("{} {word}", number(count as i64))).collect();
         let parts = if parts.is_empty() { "nothing selected".to_owned() } else { parts.join(", ") };
+        let bill = bill(reports, matches!(self.tense, Tense::Planned { .. }));
+        let parts = bill.into_iter().fold(parts, |parts, bill| format!("{parts}, {bill}"));
         let (style, verdict) = match self.tense {
             _ if context.cancellation.is_cancelled() => (BAD, "Cancelled"),
             Tense::Planned { .. } => (BOLD, "Plan"),
@@ -190,6 +193,13 @@ impl Drop for Progress {
     }
 }
 
+/// On an engine that bills for reading.
+fn bill<'a>(reports: impl IntoIterator<Item = &'a Report>, is_plan: bool) -> Option<String> {
+    let bytes = |report: &Report| if is_plan { report.usage.bytes_estimated } else { report.usage.bytes_billed };
+    let total = HumanBytes(reports.into_iter().filter_map(bytes).reduce(u64::saturating_add)?);
+    Some(if is_plan { format!("reads about {total}") } else { format!("{total} billed") })
+}
+
 pub fn rows(counts: Counts) -> String {
     let parts = [(counts.inserted, "inserted"), (counts.updated, "updated"), (counts.deleted, "deleted")];
     let parts: Vec<_> = parts
@@ -213,6 +223,13 @@ fn report_json(report: &Report, with_sql: bool) -> Value {
         "notes": report.notes,
         "errors": report.errors.iter().map(Diagnostic::to_string).collect::<Vec<_>>(),
     });
+    let usage = report.usage;
+    let sent = Some(usage.statements).filter(|&sent| sent > 0);
+    for (name, number) in
+        [("statements_sent", sent), ("bytes_billed", usage.bytes_billed), ("bytes_estimated", usage.bytes_estimated)]
+    {
+        number.into_iter().for_each(|number| value[name] = json!(number));
+    }
     if with_sql {
         value["statements"] = json!(report.statements);
     }

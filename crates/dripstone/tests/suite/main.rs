@@ -1,6 +1,7 @@
 //! One suite for every engine, run against the built binary and real databases.
 
 mod ascend;
+mod bigquery;
 mod cases;
 mod faults;
 mod http;
@@ -19,7 +20,8 @@ use crate::sandbox::{Engine, Sandbox};
 
 type Test = fn(&Sandbox);
 
-const ALL: &[Engine] = &[Engine::DuckDb, Engine::Postgres, Engine::Trino];
+const ALL: &[Engine] = &[Engine::DuckDb, Engine::Postgres, Engine::Trino, Engine::BigQuery];
+const BIGQUERY: &[Engine] = &[Engine::BigQuery];
 const BOTH: &[Engine] = &[Engine::DuckDb, Engine::Postgres];
 const DUCKDB: &[Engine] = &[Engine::DuckDb];
 const POSTGRES: &[Engine] = &[Engine::Postgres];
@@ -41,6 +43,26 @@ fn main() {
         POSTGRES ascend::reads_only_new_rows_of_postgres,
         DUCKDB ascend::a_kill_leaves_no_python_behind,
         DUCKDB ascend::overlapping_runs_make_one_environment,
+        DUCKDB bigquery::protocol::every_page_is_read,
+        DUCKDB bigquery::protocol::a_job_is_sent_again_under_its_own_id,
+        DUCKDB bigquery::protocol::a_failed_job_is_redone_only_where_that_is_safe,
+        DUCKDB bigquery::protocol::an_error_points_at_the_users_line,
+        DUCKDB bigquery::protocol::ctrl_c_cancels_the_job,
+        DUCKDB bigquery::protocol::a_killed_runs_session_is_ended_before_its_turn_is_taken,
+        DUCKDB bigquery::protocol::jobs_are_labelled_and_their_bytes_shown,
+        DUCKDB bigquery::protocol::a_named_key_signs_requests_and_is_never_shown,
+        DUCKDB bigquery::protocol::state_in_another_location_is_refused,
+        DUCKDB bigquery::snapshot::generated_sql_is_as_recorded,
+        DUCKDB bigquery::snapshot::no_lasting_ddl_is_in_a_transaction_and_declarations_come_first,
+        BIGQUERY bigquery::faults::a_killed_append_repeats_nothing,
+        BIGQUERY bigquery::faults::a_killed_run_commits_its_hooks_with_its_rows,
+        BIGQUERY bigquery::faults::a_killed_rebuild_leaves_its_own_state,
+        BIGQUERY bigquery::faults::a_killed_window_is_never_half_replaced,
+        BIGQUERY bigquery::faults::a_killed_load_by_partition_loads_each_once,
+        BIGQUERY bigquery::faults::overlapping_runs_take_turns,
+        BIGQUERY bigquery::faults::a_paused_run_loses_its_turn_and_its_session,
+        BIGQUERY bigquery::faults::lost_replies_repeat_nothing,
+        BIGQUERY bigquery::faults::options_and_descriptions_reach_the_table,
         BOTH faults::kills_lose_and_repeat_nothing,
         BOTH faults::a_killed_backfill_resumes,
         BOTH faults::overlapping_runs_take_turns,

@@ -17,7 +17,7 @@ fn start_endless_run(sandbox: &Sandbox) -> Child {
     let mut run = sandbox.command("run").spawn().unwrap();
     assert!(BufReader::new(run.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap().contains("first")));
     match sandbox.engine {
-        Engine::DuckDb | Engine::Trino => std::thread::sleep(std::time::Duration::from_millis(300)),
+        Engine::DuckDb | Engine::Trino | Engine::BigQuery => std::thread::sleep(std::time::Duration::from_millis(300)),
         Engine::Postgres => {
             let running = "select count(*) from pg_stat_activity where datname = current_database() and query like 'CREATE TABLE%30000%'";
             crate::faults::wait_until(|| sandbox.rows(running) == ["1"]);

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::MutexGuard;
 
-use crate::trino;
+use crate::{bigquery, trino};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
     DuckDb,
     Postgres,
     Trino,
+    BigQuery,
 }
 
 impl Engine {
@@ -19,6 +20,7 @@ impl Engine {
             Self::DuckDb => "duckdb",
             Self::Postgres => "postgres",
             Self::Trino => "trino",
+            Self::BigQuery => "bigquery",
         }
     }
 
@@ -27,6 +29,7 @@ impl Engine {
         match self {
             Self::DuckDb | Self::Postgres => true,
             Self::Trino => std::env::var_os(trino::VARIABLE).is_some(),
+            Self::BigQuery => std::env::var_os(bigquery::VARIABLE).is_some(),
         }
     }
 }
@@ -69,6 +72,9 @@ impl Sandbox {
         if engine == Engine::Postgres {
             psql_rows(&format!("{}/postgres", server()), &format!("create database {database}"));
         }
+        if engine == Engine::BigQuery {
+            bigquery::fixture(&database, "execute", "create schema public");
+        }
         let catalog = (engine == Engine::Trino).then(trino::take_catalog);
         Self { engine, folder: tempfile::tempdir().unwrap(), database, _catalog: catalog }
     }
@@ -86,12 +92,17 @@ impl Sandbox {
             Engine::DuckDb => self.file().display().to_string(),
             Engine::Postgres => format!("{}/{}", server(), self.database),
             Engine::Trino => trino::target(),
+            Engine::BigQuery => bigquery::target(&self.database),
         }
     }
 
     /// SQL that DuckDB and PostgreSQL both take, for this engine.
     pub fn respelt(&self, sql: &str) -> String {
-        if self.engine == Engine::Trino { trino::respelt(sql) } else { sql.to_owned() }
+        match self.engine {
+            Engine::DuckDb | Engine::Postgres => sql.to_owned(),
+            Engine::Trino => trino::respelt(sql),
+            Engine::BigQuery => bigquery::respelt(sql),
+        }
     }
 
     pub fn write(&self, path: &str, text: &str) {
@@ -114,6 +125,7 @@ impl Sandbox {
             Engine::DuckDb => self.duckdb().execute_batch(sql).unwrap_or_else(|error| panic!("{sql}\n{error}")),
             Engine::Postgres => _ = psql_rows(&self.target(), sql),
             Engine::Trino => trino::execute(sql),
+            Engine::BigQuery => _ = bigquery::fixture(&self.database, "execute", sql),
         }
     }
 
@@ -121,6 +133,7 @@ impl Sandbox {
     pub fn rows(&self, query: &str) -> Vec<String> {
         let mut rows = match self.engine {
             Engine::Postgres => psql_rows(&self.target(), query),
+            Engine::BigQuery => bigquery::fixture(&self.database, "rows", query),
             Engine::Trino => trino::query(&trino::respelt(query)).iter().map(|row| row.join("|")).collect(),
             Engine::DuckDb => {
                 let connection = self.duckdb();
@@ -168,6 +181,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        if self.engine == Engine::BigQuery {
+            bigquery::fixture(&self.database, "drop", "");
+        }
         if self.engine == Engine::Postgres {
             let drop = format!("drop database {} with (force)", self.database);
             _ = psql(&format!("{}/postgres", server())).args(["-c", &drop]).output();

@@ -227,6 +227,10 @@ impl Session for TrinoSession {
         Ok(format!("SELECT * FROM {table}"))
     }
 
+    fn take_usage(&mut self) -> crate::Usage {
+        crate::Usage { statements: std::mem::take(&mut self.client.statements), ..Default::default() }
+    }
+
     fn interrupter(&self) -> Arc<dyn Fn() + Send + Sync> {
         let interrupted = Arc::clone(&self.client.interrupted);
         Arc::new(move || interrupted.store(true, Ordering::Relaxed))

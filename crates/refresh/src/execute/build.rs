@@ -14,7 +14,7 @@ use crate::plan::merge::Roles;
 use crate::plan::partitions::Partitions;
 use crate::plan::rebuild::{Lifted, Method, Shape, reshape_empty};
 use crate::plan::statements::Statement;
-use crate::plan::{Batch, Step};
+use crate::plan::{Batch, Effect, Step};
 use crate::state::State;
 
 /// A new table, whose post-operations are yet to run.
@@ -87,7 +87,9 @@ pub(super) fn write(
     let can_stay = partitioning == old.partitioning
         && old.hook_columns.is_empty()
         && hook_made.iter().all(|it| !it.remove.is_empty());
-    let method = planner.method(&shape, stored, &attachments, same_definition && old.definition.is_some(), can_stay)?;
+    let is_laid_out = planner.capabilities.layouts || planner.storage_of(kind, &model.layout) == old.storage;
+    let same_definition = same_definition && old.definition.is_some() && is_laid_out;
+    let method = planner.method(&shape, stored, &attachments, same_definition, can_stay)?;
     if stored.is_some_and(|stored| stored.hides_rows) {
         return Err(Diagnostic::new(
             "row security hides some of the table's rows from this user, so it cannot be rebuilt",
@@ -145,12 +147,14 @@ pub(super) fn write(
     work.run(planner.lift(&lifted))?;
     work.run(planner.lift(&Lifted { attachments: hook_made, views: Vec::new() }))?;
     let name = planner.table(&model.table);
-    let storage = planner.storage(&shape, method != Method::Refill, &mut state);
+    let storage = planner.storage(&Shape { layout: &model.layout, ..shape }, method != Method::Refill, &mut state);
     match (method, stored, &staged) {
         (Method::Refill, Some(stored), Some(batch)) => {
             work.run(planner.refill(&model.table, stored, &reshape, storage, batch))?
         }
-        (Method::Refresh, ..) => work.run([Step::run(format!("REFRESH MATERIALIZED VIEW {name}"))])?,
+        (Method::Refresh, ..) => {
+            work.execute(&planner.spelling.refresh_materialized_view(&model.table, shape.layout, sql), Effect::None)?
+        }
         _ => {
             let dropped = stored.filter(|_| method == Method::Recreate);
             work.run(dropped.map(|stored| Step::run(format!("DROP {} {name}", stored.kind.keyword()))))?;

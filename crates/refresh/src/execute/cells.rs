@@ -11,6 +11,9 @@ pub(super) fn values(sample: Sample) -> Vec<Values> {
         let value = match (cell, column.data_type.family) {
             (None, _) => Value::Null,
             (Some(text), _) if column.data_type.sql.ends_with("[]") => list(&text).unwrap_or(Value::Text(text)),
+            (Some(text), _) if column.data_type.sql.starts_with("ARRAY<") => {
+                json_list(&text).unwrap_or(Value::Text(text))
+            }
             (Some(text), Family::Boolean) => Value::Boolean(text == "true"),
             (Some(text), family) if family.is_number() => Value::Number(text),
             (Some(text), Family::Timestamp { zoned, .. }) => {
@@ -22,6 +25,16 @@ pub(super) fn values(sample: Sample) -> Vec<Values> {
         (column.name.clone(), value)
     };
     sample.rows.into_iter().map(|row| sample.columns.iter().zip(row).map(value).collect()).collect()
+}
+
+/// A flat list in JSON. Its items are text.
+fn json_list(text: &str) -> Option<Value> {
+    let item = |item: serde_json::Value| match item {
+        serde_json::Value::String(text) => Some(Value::Text(text)),
+        serde_json::Value::Object(_) => None,
+        other => Some(Value::Text(other.to_string())),
+    };
+    serde_json::from_str::<Vec<_>>(text).ok()?.into_iter().map(item).collect::<Option<_>>().map(Value::List)
 }
 
 /// A flat list as either engine prints it, `[a, 'b\'c']` or `{a,"b\"c"}`. Its items are text.

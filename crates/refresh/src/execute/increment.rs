@@ -78,7 +78,12 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
 
     let columns = alignment.reshape.applied_to(&stored.columns);
     let shape = Shape { table: &model.table, kind: RelationKind::Table, columns: &columns, layout: &model.layout };
+    let restarts = columns != stored.columns && work.session.undo_for_ddl()?;
     let mut is_disturbed = reshape(work, subject, &shape, &alignment.reshape, &mut state)?;
+    if restarts {
+        work.must_restart = true;
+        return Err(Diagnostic::new("the columns had to change before the pre-operations could run").into());
+    }
     let lookup = lookup_columns(work, model, &batch.columns).map_err(|failure| {
         failure.map(|error| Diagnostic {
             message: error.message.replace("the source", "the destination").replace("the query", "the table"),
@@ -121,7 +126,8 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
                 state.keys = names;
             }
             let stored = Relation { columns: columns.clone(), ..(*stored).clone() };
-            let merging = Merging::survey(work, subject, &batch, &roles)?;
+            let mut merging = Merging::survey(work, subject, &batch, &roles)?;
+            merging.narrow(work, &columns)?;
             if merging.keys.are_long && !std::mem::replace(&mut state.long_keys, true) && model.format != Format::Upsert
             {
                 finish(work, model, &shape, &lookup, None, &mut state)?;
@@ -191,7 +197,8 @@ fn replace_partitions(
         work.run(Partitions::add(&planner, &found, &columns, targets))?;
     }
     work.run(planner.analyze(&found, &columns))?;
-    let keys = survey(work, &found, columns)?;
+    let mut keys = survey(work, &found, columns)?;
+    keys.filter = planner.update_filter(&model.layout, &batch.columns);
     Ok((partitions.replace(&planner, &model.table, batch, &found, &keys), written))
 }
 

@@ -81,7 +81,7 @@ impl Loader<'_> {
     /// Commits the first of `group` and as many after it as can share its statement. Gives how many that was.
     fn load_group(&mut self, worker: &mut Worker, tables: &[TableName], group: &[Part]) -> Outcome<usize> {
         let script = self.render(&group[0])?;
-        let mut hooks = worker.bare(|work| Hooks::of(work, &script))?;
+        let mut hooks = worker.bare(|work| Hooks::of(work, &script, self.decision.way))?;
         if let Some(draft) = self.context.draft {
             // It would show the draft to readers, so it waits for the new table.
             let dialect = worker.warehouse.planner.spelling.dialect();

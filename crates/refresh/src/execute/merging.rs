@@ -1,6 +1,7 @@
 //! Gathers what the merge strategy needs to know of a batch, and keeps its memory of deletions.
 
 use dripstone_engine::{Column, Relation};
+use dripstone_model::InsertionMode;
 
 use super::subject::Subject;
 use super::{Outcome, Work};
@@ -31,6 +32,20 @@ impl<'a> Merging<'a> {
     ) -> Outcome<Self> {
         work.run(work.planner.analyze(&batch.table, &roles.keys))?;
         Ok(Self { subject, batch, roles, keys: survey(work, &batch.table, roles.keys.clone())? })
+    }
+
+    /// Has the model's filters limit the stored rows that are matched. A full merge must see them all.
+    pub(super) fn narrow(&mut self, work: &mut Work, stored: &[Column]) -> Outcome<()> {
+        let (planner, layout) = (work.planner, &self.subject.job.model.layout);
+        let filter = planner.update_filter(layout, stored).filter(|_| self.roles.mode != InsertionMode::Full);
+        self.keys.filter = match (filter, planner.partition_column(layout, &self.batch.columns)) {
+            (Some(filter), Some(column)) => {
+                let extent = work.probe(&planner.extent(&self.batch.table, column))?;
+                Some(planner.widened(filter, column, extent.as_ref()))
+            }
+            (filter, _) => filter,
+        };
+        Ok(())
     }
 
     fn plan(&self, work: &Work) -> MergePlan<'_> {
@@ -74,7 +89,12 @@ impl<'a> Merging<'a> {
         let tombstones = tombstones.map(|it| own_table(&it.name));
         work.run(tombstones.as_ref().filter(|_| !is_new).and_then(|it| plan.drop_buried(it)))?;
         work.run(plan.deduplicate(Some(table), false))?;
-        work.postpone(table, tombstones.iter().flat_map(|it| plan.bury(it, Some(table))));
+        let mut bury: Vec<_> = tombstones.iter().flat_map(|it| plan.bury(it, Some(table))).collect();
+        // The last step reads the table again.
+        if work.planner.capabilities.bills_reads && !bury.is_empty() && work.probe(&plan.any_deletion())?.is_none() {
+            bury.pop();
+        }
+        work.postpone(table, bury);
         self.subject.publish(work, plan.apply(table, stored, &self.batch.columns), state, None)?;
         note_emptied(work, &work.planner.table(table), state)
     }

@@ -8,10 +8,8 @@ use super::subject::Subject;
 use super::table::{check_own_assertions, withholding};
 use super::{Failure, Outcome, Work};
 use crate::plan::{Effect, Step};
-use crate::state::{Record, State};
+use crate::state::{RECOVERED, Record, State};
 use crate::{Action, Counts, Report};
-
-const RECOVERED: &str = "the run did not finish, but its rows were written";
 
 /// What follows the write to one table.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! From a rendered script to a query that the target can run, and what is known of its columns.
 
 use dripstone_engine::{Column, ErrorKind};
-use dripstone_model::{Context, Diagnostic, Model, Script, Source, Sql, TableName};
+use dripstone_model::{Context, Diagnostic, Kind, Model, Script, Source, Sql, TableName, tokens};
 
 use super::{Job, Outcome, Work, host};
 use crate::plan::columns::{Pair, in_order};
@@ -56,6 +56,13 @@ impl Query {
             return unknown(work, format!("-- On {:?}:\n{}", script.source, sql.text));
         }
         let sql = work.bring(&script.source, sql)?;
+        if work.is_plan()
+            && work.planner.capabilities.bills_reads
+            && matches!(job.model.kind, Kind::Table | Kind::Incremental(_))
+        {
+            let hooks = script.before.iter().flat_map(|hook| tokens::script(hook, work.planner.spelling.dialect()));
+            work.session.estimate(&hooks.chain([sql.clone()]).map(|it| it.text).collect::<Vec<_>>().join(";\n"));
+        }
         let waits_for_others = work.is_plan() && (!script.before.is_empty() || job.follows_refresh);
         let query = match Self::describe(work, sql.clone()) {
             Err(failure) if waits_for_others && failure.kind == ErrorKind::Statement => return unknown(work, sql.text),

@@ -27,8 +27,18 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
-    pub(super) fn of(work: &Work, script: &Script) -> Outcome<Self> {
-        Ok(Self { before: work.planner.statements(&script.before)?, after: work.planner.statements(&script.after)? })
+    pub(super) fn of(work: &Work, script: &Script, way: Way) -> Outcome<Self> {
+        let mut hooks =
+            Self { before: work.planner.statements(&script.before)?, after: work.planner.statements(&script.after)? };
+        if !hooks.call_for_build(way) {
+            work.planner.put_off(&mut hooks.after);
+        }
+        Ok(hooks)
+    }
+
+    /// Post-operations that define things are written for a new table, and an empty one has nothing to lose.
+    fn call_for_build(&self, way: Way) -> bool {
+        way == Way::Build || way == Way::Load && self.after.iter().any(Statement::defines)
     }
 
     /// Runs the post-operations that could not be in the transaction.
@@ -129,7 +139,7 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
         }
         script => script?,
     };
-    let hooks = Hooks::of(work, &script)?;
+    let hooks = Hooks::of(work, &script, decision.way)?;
     if hooks.before.iter().any(Statement::is_outside) && !known.outside_done {
         work.abandoned = true;
         return Ok(Attempt::After(hooks.before));
@@ -210,8 +220,7 @@ pub(super) fn write(
     hooks: &Hooks,
 ) -> Outcome<Written> {
     let Job { model, assertions, .. } = *subject.job;
-    // Post-operations that define things are written for a new table, and an empty one has nothing to lose.
-    let builds = decision.way == Way::Build || decision.way == Way::Load && hooks.after.iter().any(Statement::defines);
+    let builds = hooks.call_for_build(decision.way);
     let (mut written, built) = match &subject.stored {
         Some(stored) if !builds => {
             let is_reworded = |state: &&State| decision.edited && state.wording != subject.job.identity.wording;

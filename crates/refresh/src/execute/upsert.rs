@@ -43,7 +43,8 @@ fn candidates(work: &mut Work, typed: &TypedName) -> Outcome<Vec<TableName>> {
     let dialect = work.planner.spelling.dialect();
     let spellings = [typed.exact(), typed.as_sql(dialect)];
     if let Some(database) = &spellings[1].database {
-        let is_cloud_project = typed.is_bigquery() || work.warehouse.options.dialect == Dialect::BigQuery;
+        let is_cloud_project =
+            typed.is_bigquery() || dialect == Dialect::BigQuery || work.warehouse.options.dialect == Dialect::BigQuery;
         if !is_cloud_project && !current(work, "database")?.is_some_and(|it| it.eq_ignore_ascii_case(database)) {
             return Err(Diagnostic::new(format!("`{database}` is not the target's database")).into());
         }
@@ -55,7 +56,7 @@ fn candidates(work: &mut Work, typed: &TypedName) -> Outcome<Vec<TableName>> {
         schemas.retain(Option::is_some);
     }
     let place = |schema: &Option<String>, name: &TableName| TableName {
-        database: None,
+        database: name.database.clone().filter(|_| dialect == Dialect::BigQuery),
         schema: name.schema.clone().or(schema.clone()),
         name: name.name.clone(),
     };

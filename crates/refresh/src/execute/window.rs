@@ -45,8 +45,15 @@ impl WindowRun {
         };
         let now = warehouse.clock();
         let last_clock = state.and_then(|state| state.clock).unwrap_or(now);
-        let newest = work.session.query(&periods.newest(&work.planner, &model.table, last_clock))?;
-        let newest = newest.first().and_then(|row| periods.instant(row));
+        let planner = work.planner;
+        let of_late =
+            periods.newest_of_late(&planner, &model.table, last_clock).filter(|_| planner.capabilities.bills_reads);
+        let mut newest = None;
+        for query in of_late.into_iter().chain([periods.newest(&planner, &model.table, last_clock)]) {
+            if newest.is_none() {
+                newest = work.session.query(&query)?.first().and_then(|row| periods.instant(row));
+            }
+        }
         let (key, key_type) = (periods.sql.clone(), periods.data_type.clone());
         if request.from.is_none() && request.to.is_none() {
             return Ok(Self {

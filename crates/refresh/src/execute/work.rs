@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use dripstone_engine::{Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
+use dripstone_engine::{Access, Attachment, Column, DependentView, Error, ErrorKind, Row, Session};
 use dripstone_model::{Context, Diagnostic, Model, Sql, TableName};
 use jiff::Timestamp;
 
@@ -148,6 +148,12 @@ impl<'a> Work<'a> {
                     let found = self.probe(&query)?;
                     self.notes.extend(found.map(|row| note(&row)));
                 }
+                Step::If(query, step) => {
+                    let found = self.probe(&query)?;
+                    self.run(found.map(|_| *step))?;
+                }
+                Step::Document(..) if self.warehouse.options.access != Access::Write => {}
+                Step::Document(table, docs, formerly) => self.session.document(&table, &docs, &formerly)?,
                 Step::Restore(attachments, dependents) => self.restore(&attachments, &dependents, views)?,
             }
         }

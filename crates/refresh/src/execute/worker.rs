@@ -4,7 +4,7 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use dripstone_engine::{Access, Error, ErrorKind, Session};
+use dripstone_engine::{Access, Error, ErrorKind, Session, Usage};
 use dripstone_model::{Diagnostic, Model, TableName};
 use jiff::Timestamp;
 
@@ -28,6 +28,7 @@ pub(crate) struct Worker<'a> {
     pub(super) soiled: bool,
     /// In a plan, the statements so far.
     pub(super) planned: Vec<String>,
+    usage: Usage,
     started: (Instant, Timestamp),
     cancellation: Cancellation,
 }
@@ -39,6 +40,7 @@ impl<'a> Worker<'a> {
             connection: None,
             soiled: false,
             planned: Vec::new(),
+            usage: Usage::default(),
             cancellation: warehouse.options.cancellation.clone(),
             started: (Instant::now(), Timestamp::now()),
         }
@@ -60,6 +62,7 @@ impl<'a> Worker<'a> {
         let outcome = body(&mut work);
         self.soiled |= work.soiled;
         self.planned.append(&mut work.planned);
+        self.usage += work.session.take_usage();
         // Nothing is assumed about a session after a failure.
         self.connection = outcome.is_ok().then_some(connection);
         outcome.map_err(|failure| match failure.kind != ErrorKind::Unsettled && self.cancellation.is_cancelled() {
@@ -197,7 +200,12 @@ impl<'a> Worker<'a> {
             }
             report
         });
-        let mut report = Report { elapsed, statements: std::mem::take(&mut self.planned), ..report };
+        let mut report = Report {
+            elapsed,
+            usage: std::mem::take(&mut self.usage),
+            statements: std::mem::take(&mut self.planned),
+            ..report
+        };
         report.redact(&self.warehouse.options.secrets);
         report
     }

@@ -113,8 +113,8 @@ impl Planner {
             let value = convert(self.spelling, &format!("c{}", pair.position + 1), &pair.from, &pair.to.data_type);
             format!("{value} AS {}", self.id(&pair.to.name))
         };
-        let positions = list(1..=described.len(), |number| format!("c{number}"));
-        query.wrapped(&format!("SELECT {} FROM (\n", list(pairs, value)), &format!("\n) AS q({positions})"))
+        let (before, after) = self.spelling.by_position(described);
+        query.wrapped(&format!("SELECT {} FROM {before}", list(pairs, value)), &after)
     }
 }
 

@@ -20,6 +20,14 @@ pub(crate) fn partitioning_digest(layout: &Layout) -> Option<String> {
 
 impl Planner {
     pub(crate) fn comments(&self, shape: &Shape, docs: &Docs, state: &mut State) -> Vec<Step> {
+        if self.capabilities.documents {
+            let paths =
+                docs.columns.iter().map(|doc| doc.path.join(".")).chain(docs.description.iter().map(|_| String::new()));
+            let formerly = std::mem::replace(&mut state.comments, paths.map(|path| (path, String::new())).collect());
+            let is_needed = !formerly.is_empty() || !state.comments.is_empty();
+            let document = || Step::Document(shape.table.clone(), docs.clone(), formerly.into_keys().collect());
+            return is_needed.then(document).into_iter().collect();
+        }
         // The table's own comment goes under the empty name.
         let mut wanted: BTreeMap<String, &str> =
             docs.description.iter().map(|text| (String::new(), text.as_str())).collect();
@@ -109,15 +117,21 @@ impl Planner {
         self.spelling.enable_row_security(shape.table).filter(|_| wanted).map(Step::run)
     }
 
+    /// What `State::storage` is for a relation of this shape.
+    pub(crate) fn storage_of(&self, kind: RelationKind, layout: &Layout) -> Option<String> {
+        let Layout { fillfactor, unlogged, tablespace, .. } = layout;
+        let asked = fillfactor.is_some() || *unlogged || tablespace.is_some();
+        let clauses = Some(self.spelling.layout_clauses(kind, layout)).filter(|clauses| !clauses.is_empty());
+        clauses.or(asked.then(|| digest(&(fillfactor, unlogged, tablespace))))
+    }
+
     /// `is_new` says that the table was just created with them.
     pub(crate) fn storage(&self, shape: &Shape, is_new: bool, state: &mut State) -> Vec<Step> {
-        let Layout { fillfactor, unlogged, tablespace, .. } = shape.layout;
-        let asked = fillfactor.is_some() || *unlogged || tablespace.is_some();
-        let wanted = asked.then(|| digest(&(fillfactor, unlogged, tablespace)));
-        let changed = std::mem::replace(&mut state.storage, wanted) != state.storage;
-        if is_new || !changed || shape.kind != RelationKind::Table {
+        let formerly = std::mem::replace(&mut state.storage, self.storage_of(shape.kind, shape.layout));
+        if is_new || formerly == state.storage || shape.kind != RelationKind::Table {
             return Vec::new();
         }
-        self.spelling.alter_storage(shape.table, shape.layout).into_iter().map(Step::run).collect()
+        let options = self.spelling.alter_options(shape.table, shape.layout, &formerly.unwrap_or_default());
+        self.spelling.alter_storage(shape.table, shape.layout).into_iter().chain(options).map(Step::run).collect()
     }
 }

@@ -15,6 +15,8 @@ pub(crate) struct Keys {
     pub repeat: bool,
     /// Some key is longer than an ordered index takes.
     pub are_long: bool,
+    /// A condition outside which no stored row `_t` is matched.
+    pub filter: Option<String>,
     nullable: Vec<bool>,
     /// The least and greatest value of each column, as SQL, where the engine needs them to skip stored rows.
     bounds: Vec<Option<(String, String)>>,
@@ -79,9 +81,9 @@ impl Planner {
             let mut bound = || next().map(|text| format!("CAST({} AS {})", self.literal(text), column.data_type.sql));
             let range = if self.is_bounded(column) { bound().zip(bound()) } else { None };
             nullable.push(has_null);
-            bounds.push(range.filter(|_| !has_null));
+            bounds.push(range.filter(|_| !has_null || self.capabilities.bills_reads));
         }
-        Keys { columns, repeat, are_long: next() == Some("true"), nullable, bounds }
+        Keys { columns, repeat, are_long: next() == Some("true"), filter: None, nullable, bounds }
     }
 
     /// Whether a row has the key of a row of the batch, where `other` spells the former's key and `_s` is the latter.
@@ -102,10 +104,18 @@ impl Planner {
 
     /// `same_key` for the stored table `_t`, with the bounds that spare reading most of it.
     pub(crate) fn stored_key(&self, keys: &Keys) -> String {
-        let bounds = keys.columns.iter().zip(&keys.bounds).filter_map(|(column, bounds)| {
-            bounds.as_ref().map(|(least, greatest)| format!("{} BETWEEN {least} AND {greatest}", self.of("_t", column)))
-        });
-        all([self.same_key(keys, "_t")].into_iter().chain(bounds))
+        let bounds = self.bounds(keys, |_, column| self.of("_t", column));
+        all([self.same_key(keys, "_t")].into_iter().chain(bounds).chain(keys.filter.clone()))
+    }
+
+    /// Constant conditions that are true of any row with one of the batch's keys, which `other` spells.
+    pub(crate) fn bounds(&self, keys: &Keys, other: impl Fn(usize, &Column) -> String) -> Vec<String> {
+        let bound = |(at, column): (usize, &Column)| {
+            let ((least, greatest), value) = (keys.bounds[at].as_ref()?, other(at, column));
+            let within = format!("{value} BETWEEN {least} AND {greatest}");
+            Some(if keys.nullable[at] { format!("({within} OR {value} IS NULL)") } else { within })
+        };
+        keys.columns.iter().enumerate().filter_map(bound).collect()
     }
 }
 

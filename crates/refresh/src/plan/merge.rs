@@ -21,7 +21,7 @@ pub(crate) struct Roles {
     pub deletion: Option<Column>,
     /// The columns that an update writes.
     updated: Vec<Column>,
-    mode: InsertionMode,
+    pub mode: InsertionMode,
     format: Format,
 }
 
@@ -152,7 +152,15 @@ impl MergePlan<'_> {
         let delete = planner.spelling.delete_matching(&batch.table, "_s", &chosen, &planner.same_key(keys, "r"));
         let mut steps = vec![rank];
         steps.extend(planner.analyze(&ranked, &keys.columns));
-        steps.extend((!roles.whole_row).then(|| self.settle_conflicts(&ranked, stored)));
+        steps.extend((!roles.whole_row).then(|| self.settle_conflicts(&ranked, stored)).map(|settle| {
+            // It reads the table, which is paid for even if there is no conflict to settle.
+            match planner.capabilities.bills_reads && stored.is_some() && roles.recency.is_some() {
+                true => {
+                    Step::If(format!("SELECT 1 FROM {ranked} WHERE _dripstone_conflicts LIMIT 1"), Box::new(settle))
+                }
+                false => settle,
+            }
+        }));
         steps.push(Step::counted(delete, retracts));
         let plain: Vec<_> = batch.columns.iter().map(|it| Column::new(&it.name, it.data_type.clone())).collect();
         steps.push(planner.insert(&batch.table, &plain, &format!("{ranked} AS _s WHERE _dripstone_chosen"), inserts));
@@ -231,6 +239,10 @@ impl MergePlan<'_> {
         statements.into_iter().flatten().map(Step::run).collect()
     }
 
+    pub(crate) fn any_deletion(&self) -> String {
+        format!("SELECT 1 FROM {} AS _s WHERE {} LIMIT 1", self.batch.table, all(self.is_deletion()))
+    }
+
     /// Remembers the batch's deletions that took effect in `stored`, and forgets keys that live again.
     pub(crate) fn bury(&self, tombstones: &TableName, stored: Option<&TableName>) -> Vec<Step> {
         let Self { planner, batch, roles, keys } = self;
@@ -283,7 +295,8 @@ impl MergePlan<'_> {
     /// All in one statement.
     fn merge(&self, table: &str, written: &[Column]) -> Step {
         let Self { planner, batch, roles, keys } = self;
-        let is_full = roles.mode == InsertionMode::Full;
+        let by_source = roles.mode == InsertionMode::Full && planner.capabilities.merges_by_source;
+        let is_full = roles.mode == InsertionMode::Full && !by_source;
         let (source, on) = match is_full {
             true => (self.with_gone_keys(table), planner.stored_key(&keys.unsurveyed())),
             false => (batch.table.clone(), planner.stored_key(keys)),
@@ -299,6 +312,7 @@ impl MergePlan<'_> {
         let is_new: String = gone.into_iter().chain(self.is_deletion()).map(|it| format!(" AND NOT {it}")).collect();
         let (names, values) = (planner.names(written), list(written, |column| planner.of("_s", column)));
         clauses.push(format!("WHEN NOT MATCHED{is_new} THEN INSERT ({names}) VALUES ({values})"));
+        clauses.extend(by_source.then(|| "WHEN NOT MATCHED BY SOURCE THEN DELETE".to_owned()));
         let sql = format!("MERGE INTO {table} AS _t USING {source} AS _s ON {on}\n{}", clauses.join("\n"));
         Step::counted(sql, Effect::Merges(table.to_owned()))
     }

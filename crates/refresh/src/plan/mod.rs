@@ -5,6 +5,7 @@ pub(crate) mod atomic;
 pub(crate) mod columns;
 pub(crate) mod decision;
 pub(crate) mod due;
+pub(crate) mod filters;
 pub(crate) mod finish;
 pub(crate) mod keys;
 pub(crate) mod merge;
@@ -17,7 +18,7 @@ pub(crate) mod statements;
 pub(crate) mod window;
 
 use dripstone_engine::{Attachment, Capabilities, Column, DependentView, Family, Generated, Row, Spelling};
-use dripstone_model::{Diagnostic, Sql, TableName};
+use dripstone_model::{Diagnostic, Docs, Sql, TableName};
 
 pub(crate) enum Step {
     Run(Sql, Effect),
@@ -31,6 +32,10 @@ pub(crate) enum Step {
     Refuse(String, Box<dyn Fn(&Row) -> Diagnostic>),
     /// Tells the user something if the query returns a row.
     Note(String, Box<dyn Fn(&Row) -> String>),
+    /// Takes the step only if the query returns a row.
+    If(String, Box<Step>),
+    /// Descriptions, for `Session::document`.
+    Document(TableName, Docs, Vec<String>),
     /// Puts back what hung on a table, or fails the model naming all that cannot be.
     Restore(Vec<Attachment>, Vec<DependentView>),
 }
@@ -69,6 +74,8 @@ impl Step {
 pub(crate) struct Planner {
     pub spelling: &'static dyn Spelling,
     pub capabilities: Capabilities,
+    /// Stands for the target's database, where tables may be in others too.
+    pub home: Option<u64>,
 }
 
 /// A table that holds a batch, under the names and types that it will be stored with.

@@ -7,7 +7,7 @@ use super::atomic::Doomed;
 use super::columns::position;
 use super::keys::Keys;
 use super::parts::PART_COLUMN;
-use super::{Batch, Effect, Planner, Step, list};
+use super::{Batch, Effect, Planner, Step, all, list};
 
 /// The user's expressions, which name columns without a table. A bare column is found as any option's is.
 pub(crate) struct Partitions(Vec<String>);
@@ -67,8 +67,11 @@ impl Partitions {
             return vec![planner.replace_rows(&planner.table(table), &doomed, &batch.columns, &source)];
         }
         let same = planner.same_key_as(keys, |at, column| planner.spelling.key(&self.0[at], &column.data_type));
-        let delete =
-            format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {found} AS _s WHERE {same})", planner.table(table));
+        let bounds =
+            planner.bounds(keys, |at, _| self.0[at].clone()).into_iter().filter(|_| planner.capabilities.bills_reads);
+        let replaced =
+            bounds.chain(keys.filter.clone()).chain([format!("EXISTS (SELECT 1 FROM {found} AS _s WHERE {same})")]);
+        let delete = format!("DELETE FROM {} AS _t WHERE {}", planner.table(table), all(replaced));
         vec![Step::counted(delete, Effect::Deletes), planner.fill(table, batch.clone(), false)]
     }
 }
@@ -82,7 +85,7 @@ impl Planner {
             return vec![insert];
         }
         if self.capabilities.transactions {
-            return vec![Step::counted(format!("DELETE FROM {name} WHERE {is_old}"), Effect::Deletes), insert];
+            return vec![Step::counted(format!("DELETE FROM {name} AS _t WHERE {is_old}"), Effect::Deletes), insert];
         }
         let text = DataType::new(self.type_of(Family::Text(None)), Family::Text(None));
         let (values, from) = (vec![PART_COLUMN.to_owned()], format!("{name} WHERE {is_old}"));

@@ -86,9 +86,11 @@ pub(crate) fn origins(query: &str, columns: &[Column], dialect: Dialect) -> Vec<
         .filter_map(|at| words[at + 1..].iter().find(|word| *word != "as"))
         .collect();
     let origin = |column: &Column| {
-        let null_as_text = column.data_type.family == Family::Text(None)
-            && after_null.iter().any(|word| is_name(word, &column.name, dialect));
-        Origin { unnamed: false, untyped: column.data_type.family == Family::Null || null_as_text }
+        let made_up =
+            if dialect == Dialect::BigQuery { Family::Integer { bits: 64, signed: true } } else { Family::Text(None) };
+        let is_null =
+            column.data_type.family == made_up && after_null.iter().any(|word| is_name(word, &column.name, dialect));
+        Origin { unnamed: false, untyped: column.data_type.family == Family::Null || is_null }
     };
     let mut origins: Vec<_> = columns.iter().map(origin).collect();
 

@@ -97,7 +97,11 @@ impl Planner {
                 if order.is_sorted() && can_stay { Method::Refill } else { Method::Recreate }
             }
         };
+        let retypes = || !reshape_empty(&stored.columns, shape.columns).retype.is_empty();
         match method {
+            Method::Refill if !self.capabilities.transactional_ddl && retypes() => {
+                fixed(attachments, "a change of a column's type")?
+            }
             Method::Recreate => fixed(attachments, "replacing it")?,
             Method::Refill => fixed(attachments.iter().filter(|it| it.role == Role::InboundKey), "a rebuild")?,
             Method::Create | Method::Swap | Method::Refresh => {}
@@ -210,9 +214,11 @@ impl Planner {
                 vec![self.spelling.create_materialized_view(shape.table, shape.layout, query)]
             }
             RelationKind::View => {
-                vec![
-                    query.wrapped(&format!("CREATE {}VIEW {table} AS\n", if replace { "OR REPLACE " } else { "" }), ""),
-                ]
+                let (verb, clauses) = (
+                    if replace { "CREATE OR REPLACE" } else { "CREATE" },
+                    self.spelling.layout_clauses(shape.kind, shape.layout),
+                );
+                vec![query.wrapped(&format!("{verb} VIEW {table}{clauses} AS\n"), "")]
             }
         };
         let has_rows = shape.kind != RelationKind::View && !shape.layout.no_data;
@@ -236,9 +242,15 @@ impl Planner {
         };
         let written: Vec<_> = reshape.applied_to(&stored.columns).into_iter().filter(is_written).collect();
         let is_rewritten = !reshape.retype.is_empty() || !storage.is_empty() || stored.refuses_deletes;
-        let verb = if stored.refuses_deletes { "TRUNCATE" } else { "DELETE FROM" };
-        let mut steps = vec![Step::run(format!("{verb} {}", self.table(table)))];
-        steps.extend(self.alter(table, reshape).into_iter().chain(storage));
+        let name = self.table(table);
+        let empty = if stored.refuses_deletes {
+            format!("TRUNCATE {name}")
+        } else {
+            format!("DELETE FROM {name} AS _t WHERE TRUE")
+        };
+        let mut steps: Vec<_> = self.alter(table, reshape).into_iter().chain(storage).collect();
+        // DDL that commits must not come between the delete and the insert.
+        steps.insert(if self.capabilities.transactional_ddl { 0 } else { steps.len() }, Step::run(empty));
         steps.push(self.fill(table, Batch { table: batch.table.clone(), columns: written }, is_rewritten));
         steps
     }

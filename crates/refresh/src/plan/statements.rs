@@ -72,6 +72,20 @@ impl Planner {
         Ok(statements)
     }
 
+    /// Has the first post-operation that would commit a batch without its state, and all after it, follow the commit.
+    pub(crate) fn put_off(&self, hooks: &mut [Statement]) {
+        let mut is_late = false;
+        for hook in hooks {
+            if let Statement::Plain { sql, .. } = hook {
+                let words = tokens::words(&sql.text, self.spelling.dialect());
+                is_late |= self.spelling.ends_transaction(&words.iter().map(String::as_str).collect::<Vec<_>>());
+                if is_late {
+                    *hook = Statement::Outside(sql.clone());
+                }
+            }
+        }
+    }
+
     /// A `SET` that would reach other models, spelt so that it does not.
     pub(crate) fn local_setting(&self, statement: &Sql) -> Option<String> {
         let words = tokens::words(&statement.text, self.spelling.dialect());

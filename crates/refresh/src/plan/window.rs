@@ -73,6 +73,12 @@ impl WindowKey {
         format!("SELECT {} FROM {} WHERE {past}", planner.text(&format!("max({key})")), planner.table(table))
     }
 
+    /// `newest` for the week before `clock` alone, where it mostly is. That reads few of a table's partitions.
+    pub(crate) fn newest_of_late(&self, planner: &Planner, table: &TableName, clock: Timestamp) -> Option<String> {
+        let since = self.floor(&self.as_key(clock.checked_sub(jiff::SignedDuration::from_hours(7 * 24)).ok()?)?)?;
+        Some(format!("{} AND {} >= {}", self.newest(planner, table, clock), self.sql, self.literal(&since)))
+    }
+
     /// The result of `newest`.
     pub(crate) fn instant(&self, row: &Row) -> Option<Timestamp> {
         let text = row.first()?.as_deref()?;

@@ -99,7 +99,7 @@ impl Planner {
             expiry(clock),
             self.kept_rows(table, &copy, snapshot),
         );
-        let create = format!("{} AS SELECT * FROM {}", self.create_own(&copy), self.table(table));
+        let create = format!("{} {}", self.create_own(&copy), self.spelling.copy_of(&self.table(table)));
         let make =
             [Some(create), self.spelling.make_private(&copy)].into_iter().flatten().filter(|_| snapshot.is_none());
         let is_partitioned = record.state.as_ref().is_some_and(|state| state.partitioned);

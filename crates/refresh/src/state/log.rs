@@ -12,6 +12,7 @@ use crate::{Counts, Report};
 
 /// At least this many successful runs of each table stay in the log, and at most twice as many.
 const RUNS_KEPT: i64 = 100;
+pub(crate) const RECOVERED: &str = "the run did not finish, but its rows were written";
 pub(super) const NEWEST_FIRST: &str = "sequence DESC, state IS NULL DESC, started_at DESC";
 
 /// A table's state, and how many successful runs led to it.
@@ -34,12 +35,13 @@ fn record(row: &[Option<String>]) -> Result<Record> {
     Ok(Record { sequence: cell(&row[0]), state: row[1].as_deref().map(State::decode).transpose()? })
 }
 
-/// Every table's record, by folded name.
-pub(crate) fn records(session: &mut dyn Session) -> Result<HashMap<TableName, Record>> {
+/// Every table's record, by `Planner::filed` name.
+pub(crate) fn records(session: &mut dyn Session, planner: &Planner) -> Result<HashMap<TableName, Record>> {
     let rows = session.query(&format!(
-        "SELECT table_schema, table_name, sequence, state FROM {SCHEMA}.runs \
-         WHERE state IS NOT NULL AND (table_schema, table_name, sequence) IN \
-         (SELECT table_schema, table_name, max(sequence) FROM {SCHEMA}.runs WHERE state IS NOT NULL GROUP BY 1, 2)"
+        "SELECT table_schema, table_name, sequence, state FROM {} AS r JOIN \
+         (SELECT table_schema, table_name, max(sequence) AS sequence FROM {SCHEMA}.runs WHERE state IS NOT NULL GROUP BY 1, 2) AS latest \
+         USING (table_schema, table_name, sequence) WHERE state IS NOT NULL",
+        planner.runs()
     ))?;
     let entry = |row: &Row| Ok((TableName::new(cell::<String>(&row[0]), cell::<String>(&row[1])), record(&row[2..])?));
     rows.iter().map(entry).collect()
@@ -49,7 +51,8 @@ impl Record {
     pub(crate) fn read(session: &mut dyn Session, planner: &Planner, table: &TableName) -> Result<Self> {
         let about = planner.about(table);
         let rows = session.query(&format!(
-            "SELECT sequence, state FROM {SCHEMA}.runs WHERE {about} AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1"
+            "SELECT sequence, state FROM {} AS r WHERE {about} AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1",
+            planner.runs()
         ))?;
         rows.first().map_or_else(|| Ok(Self::default()), |row| record(row))
     }
@@ -64,8 +67,9 @@ impl PastRun {
         most: usize,
     ) -> Result<Vec<Self>> {
         let rows = session.query(&format!(
-            "SELECT {} FROM {SCHEMA}.runs WHERE {} ORDER BY {NEWEST_FIRST} LIMIT {most}",
+            "SELECT {} FROM {} AS r WHERE {} ORDER BY {NEWEST_FIRST} LIMIT {most}",
             Self::columns(planner),
+            planner.runs(),
             planner.about(table)
         ))?;
         Ok(rows.iter().map(|row| Self::from_row(row)).collect())
@@ -91,6 +95,19 @@ impl PastRun {
 }
 
 impl Planner {
+    /// What may follow `FROM` to read the log. Where it is only added to, a build is logged along with its table and
+    /// again when its run ends, and then the second row counts.
+    pub(super) fn runs(&self) -> String {
+        if !self.capabilities.conflicts_by_table {
+            return format!("{SCHEMA}.runs");
+        }
+        format!(
+            "(SELECT * FROM (SELECT *, count(state) OVER (PARTITION BY table_schema, table_name, sequence) AS logged \
+             FROM {SCHEMA}.runs) AS r WHERE logged = 1 OR reason <> {})",
+            self.literal(RECOVERED)
+        )
+    }
+
     /// Gives a row once the run of that number has been logged.
     pub(crate) fn is_logged(&self, table: &TableName, sequence: i64) -> String {
         let about = self.about(table);

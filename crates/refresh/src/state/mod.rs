@@ -10,14 +10,14 @@ mod summary;
 
 use std::collections::BTreeMap;
 
-use dripstone_engine::{Error, ErrorKind, Family, Result, Session};
+use dripstone_engine::{Error, ErrorKind, Family, Result, Session, Spelling};
 use dripstone_model::{ChangeMode, Format, TableName, Values, tokens};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::kept::Kept;
 pub use self::log::PastRun;
-pub(crate) use self::log::{Record, records};
+pub(crate) use self::log::{RECOVERED, Record, records};
 pub use self::parts::PartRecord;
 use crate::plan::Planner;
 
@@ -133,9 +133,26 @@ impl Planner {
         self.spelling.dialect().fit_name(&format!("{purpose}_{}_{}_{sequence}", table.name, &digest[..6]))
     }
 
+    pub(crate) fn is_at_home(&self, table: &TableName) -> bool {
+        let other = table.database.as_deref().map(|name| Self::mark_of(name, self.spelling));
+        self.home.zip(other).is_none_or(|(home, other)| home == other)
+    }
+
+    /// What stands for a database's name in `home`.
+    pub(crate) fn mark_of(database: &str, spelling: &dyn Spelling) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(spelling.dialect().fold(database).as_bytes())
+    }
+
+    /// The name that a table's state is kept under. One in another database has that in front of its schema.
+    pub(crate) fn filed(&self, table: &TableName) -> TableName {
+        let TableName { database, schema, name } = table.folded(self.spelling.dialect());
+        let place: Vec<_> = database.filter(|_| !self.is_at_home(table)).into_iter().chain(schema).collect();
+        TableName::new(place.join("."), name)
+    }
+
     /// The values of `table_schema` and `table_name` for a table.
     fn state_key(&self, table: &TableName) -> [String; 2] {
-        let table = table.folded(self.spelling.dialect());
+        let table = self.filed(table);
         [self.literal(&table.schema.unwrap_or_default()), self.literal(&table.name)]
     }
 

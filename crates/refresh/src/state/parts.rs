@@ -1,6 +1,6 @@
 //! The table `partitions`: how each partition of a model's input was last loaded.
 
-use dripstone_engine::{Error, Result, Row, Session};
+use dripstone_engine::{Column, Error, Family, Result, Row, Session};
 use dripstone_model::{Part, Secrets, TableName, Value};
 use jiff::Timestamp;
 
@@ -47,7 +47,8 @@ impl PartRecord {
     pub(crate) fn of(session: &mut dyn Session, planner: &Planner, table: &TableName) -> Result<Vec<Self>> {
         let rows = session.query(&format!(
             "SELECT partition_key, data, watermark, signature, executed_at, seconds, error, targets \
-             FROM {SCHEMA}.partitions WHERE {} ORDER BY executed_at, sequence",
+             FROM {} AS p WHERE {} ORDER BY executed_at, sequence",
+            planner.parts(),
             planner.about(table)
         ))?;
         let damaged = |error| Error::other(format!("a partition's record in `{SCHEMA}` is damaged: {error}"));
@@ -73,6 +74,17 @@ impl PartRecord {
 }
 
 impl Planner {
+    /// What may follow `FROM` to read the records. Where they are only added, the latest of each partition counts.
+    pub(super) fn parts(&self) -> String {
+        if !self.capabilities.conflicts_by_table {
+            return format!("{SCHEMA}.partitions");
+        }
+        format!(
+            "(SELECT * FROM (SELECT *, max(sequence) OVER (PARTITION BY table_schema, table_name, partition_key) AS latest \
+             FROM {SCHEMA}.partitions) AS p WHERE sequence = latest)"
+        )
+    }
+
     /// Times are text, since a watermark may be finer than the engine's timestamps.
     pub(crate) fn record_parts(
         &self,
@@ -96,10 +108,22 @@ impl Planner {
             ];
             format!("({schema}, {name}, {sequence}, {})", list(texts, text))
         };
+        let rows = list(records.iter().enumerate(), row);
+        if self.capabilities.conflicts_by_table {
+            let family = |at| if at == 2 { Family::Integer { bits: 64, signed: true } } else { Family::Text(None) };
+            let columns =
+                (0..11).filter_map(|at| Some(Column::new(format!("c{at}"), self.spelling.type_of(family(at))?)));
+            return vec![Step::run(format!(
+                "INSERT INTO {SCHEMA}.partitions SELECT c0, c1, c2 + last + 1, c3, c4, c5, c6, c7, c8, c9, c10 FROM {}, \
+                 (SELECT coalesce(max(sequence), 0) AS last FROM {SCHEMA}.partitions WHERE {}) AS earlier",
+                self.spelling.values(&columns.collect::<Vec<_>>(), &rows),
+                self.about(table),
+            ))];
+        }
         let keys = list(records, |record| self.literal(&record.part.key));
         let delete =
             format!("DELETE FROM {SCHEMA}.partitions WHERE {} AND partition_key IN ({keys})", self.about(table));
-        let insert = format!("INSERT INTO {SCHEMA}.partitions VALUES {}", list(records.iter().enumerate(), row));
+        let insert = format!("INSERT INTO {SCHEMA}.partitions VALUES {rows}");
         replace.then_some(delete).into_iter().chain([insert]).map(Step::run).collect()
     }
 

@@ -6,7 +6,7 @@ use dripstone_engine::{Result, Row, Session};
 use dripstone_model::{Model, TableName};
 
 use super::log::NEWEST_FIRST;
-use super::{PartRecord, PastRun, SCHEMA, cell, own_table};
+use super::{PartRecord, PastRun, cell, own_table};
 use crate::plan::Planner;
 
 fn by_table<T>(rows: Vec<Row>, value: impl Fn(&[Option<String>]) -> T) -> HashMap<TableName, T> {
@@ -19,18 +19,20 @@ impl PastRun {
     pub(crate) fn newest_of_each(session: &mut dyn Session, planner: &Planner) -> Result<HashMap<TableName, Self>> {
         let rows = session.query(&format!(
             "SELECT table_schema, table_name, {} FROM (SELECT r.*, row_number() OVER \
-             (PARTITION BY table_schema, table_name ORDER BY {NEWEST_FIRST}) AS place FROM {SCHEMA}.runs AS r) AS r \
+             (PARTITION BY table_schema, table_name ORDER BY {NEWEST_FIRST}) AS place FROM {} AS r) AS r \
              WHERE place = 1",
-            Self::columns(planner)
+            Self::columns(planner),
+            planner.runs()
         ))?;
         Ok(by_table(rows, Self::from_row))
     }
 }
 
 impl PartRecord {
-    pub(crate) fn failures_of_each(session: &mut dyn Session) -> Result<HashMap<TableName, u64>> {
+    pub(crate) fn failures_of_each(session: &mut dyn Session, planner: &Planner) -> Result<HashMap<TableName, u64>> {
         let rows = session.query(&format!(
-            "SELECT table_schema, table_name, count(*) FROM {SCHEMA}.partitions WHERE error IS NOT NULL GROUP BY 1, 2"
+            "SELECT table_schema, table_name, count(*) FROM {} AS p WHERE error IS NOT NULL GROUP BY 1, 2",
+            planner.parts()
         ))?;
         Ok(by_table(rows, |row| cell(&row[0])))
     }

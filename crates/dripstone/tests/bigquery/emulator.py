@@ -1,0 +1,197 @@
+"""Serves local-bigquery on loopback, brought closer to BigQuery's documentation where Dripstone relies on it.
+
+Usage: emulator.py DATA_FOLDER PORT_FILE [SQL_LOG]
+"""
+
+import contextlib
+import json
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import duckdb
+import sqlglot
+import uvicorn
+from fastapi import Body
+from local_bigquery import app
+from local_bigquery.catalog import ddl, metadata, tables
+from local_bigquery.engine import database, types
+from local_bigquery.errors import BigQueryError
+from local_bigquery.jobs import merge, query
+from local_bigquery.models import JobConfigurationQuery, Table
+from local_bigquery.settings import settings
+from local_bigquery.sql import script
+from sqlglot import exp
+
+DATASET = "public"
+LAYOUT = ("timePartitioning", "rangePartitioning", "clustering")
+modified = {}
+uncommitted = {}
+one_at_a_time = threading.RLock()
+
+
+def around(owner, name):
+    """Replaces a function with the decorated one, which gets the original first."""
+
+    def replace(wrapper):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *arguments, **named: wrapper(original, *arguments, **named))
+
+    return replace
+
+
+def in_transaction(cursor):
+    try:
+        first, second = (cursor.execute("SELECT current_transaction_id()").fetchone() for _ in range(2))
+    except duckdb.Error:
+        return True
+    return first == second
+
+
+@around(merge, "run")
+def merge_inside_a_transaction(run, cursor, tree, context):
+    """It finds out whether there is one by beginning another, which aborts the first."""
+
+    class Cursor:
+        def execute(self, sql, *arguments):
+            if sql == "BEGIN" and in_transaction(cursor):
+                raise duckdb.TransactionException
+            return cursor.execute(sql, *arguments)
+
+    return run(Cursor(), tree, context)
+
+
+@around(query, "_run")
+def keep_the_rules(run, cursor, tree, context, destination, config, dry_run, isolated):
+    named = tree.find(exp.Table)
+    is_lasting = named and named.db.lower() != "_session" and (named.db or named.name.lower() not in context.temporary)
+    is_lasting = is_lasting and not tree.find(exp.TemporaryProperty)
+    target = query._target(tree, context)
+    if is_lasting and isinstance(tree, query.DDL) and in_transaction(cursor):
+        raise BigQueryError("invalidQuery", "DDL statements on permanent entities are not supported in a transaction")
+    stored = is_lasting and len(target) == 3 and metadata.load(Table, *target)
+    if stored and isinstance(tree, exp.Create) and tree.args.get("replace") and tree.args.get("kind") == "TABLE":
+        wanted = ddl._table(tree, target, query._evaluator(cursor))
+        if any(wanted.get(key) != stored.dump().get(key) for key in LAYOUT):
+            raise BigQueryError("invalid", "Cannot replace a table with a different partitioning spec.")
+    if stored and stored.requirePartitionFilter and isinstance(tree, exp.Merge | exp.Delete | exp.Update):
+        condition, field = tree.args.get("on") or tree.args.get("where"), stored.timePartitioning.field
+        terms = condition.this if isinstance(condition, exp.Where) else condition
+        terms = terms.flatten() if isinstance(terms, exp.And) else [terms]
+        columns = [{(it.table in ("", "_t"), it.name) for it in term.find_all(exp.Column)} for term in terms]
+        if {(True, field)} not in columns:
+            raise BigQueryError("invalidQuery", f"Cannot query over table without a filter over column(s) '{field}'")
+    statistics = run(cursor, tree, context, destination, config, dry_run, isolated)
+    if is_lasting and not dry_run and not isinstance(tree, exp.Query):
+        uncommitted.setdefault(id(cursor), set()).add(target)
+    if uncommitted.get(id(cursor)) and not in_transaction(cursor):
+        modified.update(dict.fromkeys(uncommitted.pop(id(cursor)), metadata.now()))
+    return statistics
+
+
+@around(tables, "load")
+def statistics_follow_writes(load, *name):
+    table = load(*name)
+    if table.type != "TABLE" or name[1] == tables.RESULTS or name[2].startswith("turn_"):
+        return table
+    [(rows,)] = database.fetch(f"SELECT count(*) FROM {tables.name(*name)}")
+    return table.replace(numRows=str(rows), lastModifiedTime=max(modified.get(name, ""), table.lastModifiedTime))
+
+
+def atomically(change, *arguments):
+    with one_at_a_time:
+        return change(*arguments)
+
+
+for change in ("create", "update", "delete"):
+    around(tables, change)(atomically)
+
+
+@app.post("/fixture/{project}/execute")
+def execute(project: str, sql: str = Body(embed=True)):
+    """The suite's cases change their sources in DuckDB's SQL."""
+    default = {"projectId": project, "datasetId": DATASET}
+    for statement in filter(None, sqlglot.parse(sql, "duckdb")):
+        if isinstance(statement, exp.Update | exp.Delete) and not statement.args.get("where"):
+            statement.set("where", exp.Where(this=exp.true()))
+        for kind in statement.find_all(exp.DataType):
+            if kind.this in (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR, exp.DataType.Type.DECIMAL):
+                kind.set("expressions", None)
+        with database.cursor() as cursor:
+            text = statement.sql("bigquery")
+            query.execute(cursor, project, None, JobConfigurationQuery(query=text, defaultDataset=default))
+    return []
+
+
+@app.post("/fixture/{project}/rows")
+def rows(project: str, sql: str = Body(embed=True)):
+    with database.cursor() as cursor:
+        cursor.execute(f"USE {database.quote(project, DATASET)}")
+        found = cursor.execute(f"SELECT coalesce(COLUMNS(*)::VARCHAR, 'NULL') FROM ({sql})").fetchall()
+    return ["|".join(row) for row in found]
+
+
+@app.post("/fixture/{project}/drop")
+def drop(project: str):
+    """Every lookup takes longer with each project that is attached."""
+    with contextlib.suppress(duckdb.Error):
+        database.execute(f"DETACH {database.quote(project)}")
+    return []
+
+
+def log_sql(log):
+    """Writes down what Dripstone's jobs ran, with the tables that were there, for zetasql_check.py."""
+
+    def catalog(cursor, context, text):
+        def fields(name):
+            relation = cursor.sql(f"SELECT * FROM {name} LIMIT 0")
+            return [types.field(*column).dump() for column in zip(relation.columns, relation.types)]
+
+        listed = cursor.execute(
+            "SELECT table_catalog, table_schema, table_name FROM information_schema.tables "
+            "WHERE table_catalog IN (?, 'temp') AND contains(lower(?), lower(table_name))",
+            [context.project_id, text],
+        ).fetchall()
+        found = {}
+        for name in listed:
+            with contextlib.suppress(duckdb.Error, BigQueryError):
+                found[".".join(name)] = fields(database.quote(*name))
+        return {"tables": found, "variables": {name: fields(table)[0] for name, table in context.variables.items()}}
+
+    def write(entry):
+        with one_at_a_time:
+            print(json.dumps(entry), file=log, flush=True)
+
+    @around(script.Interpreter, "sql")
+    def log_statement(run, interpreter, statement):
+        context = interpreter.context
+        known = context.system.get("current_job_id") and catalog(interpreter.cursor, context, statement.text)
+        run(interpreter, statement)
+        if known:
+            write({"statement": statement.text, **known})
+
+    @around(query, "_execute")
+    def log_job(run, cursor, project, job, config, dry_run, isolated, context, statements):
+        outcome = run(cursor, project, job, config, dry_run, isolated, context, statements)
+        if dry_run:
+            write({"query": config.query, **catalog(cursor, context, config.query)})
+        elif job:
+            write({"script": config.query})
+        return outcome
+
+
+def main(folder, port_file, sql_log=None):
+    settings.data_dir = Path(folder)
+    database.connection().execute("SET GLOBAL autoinstall_known_extensions = false; SET GLOBAL threads = 1")
+    with open(sql_log, "a") if sql_log else contextlib.nullcontext() as log:
+        if log:
+            log_sql(log)
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        Path(port_file).write_text(str(listener.getsockname()[1]))
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
