@@ -4,7 +4,7 @@ SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_df9c6f4ec8258c75" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'appended';
 SELECT * FROM "s"."appended" LIMIT 1;
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'appended' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'appended' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT * FROM (
 SELECT * FROM src
 ) LIMIT 0;
@@ -22,7 +22,7 @@ SELECT max(version) FROM _dripstone.format;
 SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_a28d7ffa5de4d32c" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'fresh';
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'fresh' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'fresh' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT * FROM (
 SELECT * FROM src
 ) LIMIT 0;
@@ -42,7 +42,7 @@ SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_e9d1f7410d5583a4" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'full';
 SELECT * FROM "s"."full" LIMIT 1;
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'full' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'full' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT * FROM (
 SELECT * FROM src
 ) LIMIT 0;
@@ -70,7 +70,7 @@ SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_9f4db049977a277e" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'merged';
 SELECT * FROM "s"."merged" LIMIT 1;
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'merged' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'merged' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT * FROM (
 SELECT * FROM src
 ) LIMIT 0;
@@ -98,7 +98,7 @@ SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_56ec5ba9230b1419" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'partitioned';
 SELECT * FROM "s"."partitioned" LIMIT 1;
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'partitioned' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'partitioned' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT * FROM (
 SELECT * FROM src
 ) LIMIT 0;
@@ -129,7 +129,7 @@ SHOW SCHEMAS;
 CREATE TABLE "_dripstone"."lease_e0cb0c98545e3be7" (holder varchar COMMENT …, pending varchar);
 SELECT table_type FROM "lake".information_schema.tables WHERE table_schema = 's' AND table_name = 'windowed';
 SELECT * FROM "s"."windowed" LIMIT 1;
-SELECT sequence, state FROM _dripstone.runs WHERE table_schema = 's' AND table_name = 'windowed' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
+SELECT sequence, state FROM _dripstone.runs AS r WHERE table_schema = 's' AND table_name = 'windowed' AND state IS NOT NULL ORDER BY sequence DESC LIMIT 1;
 SELECT CAST(max("day") AS varchar) FROM "s"."windowed" WHERE "day" <= DATE '2026-03-03';
 SELECT * FROM (
 SELECT * FROM src

@@ -1,4 +1,4 @@
-//! The jobs that each kind of model sends, as recorded by the mock. `DRIPSTONE_BLESS=1` rewrites the snapshot.
+//! The jobs that each kind of model sends, as recorded by the mock. `DRIPSTONE_UPDATE=1` rewrites the snapshot.
 
 use std::path::Path;
 
@@ -74,7 +74,7 @@ pub fn generated_sql_is_as_recorded(sandbox: &Sandbox) {
     let recorded =
         varying.iter().fold(recorded, |text, (from, to)| Regex::new(from).unwrap().replace_all(&text, *to).into());
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/bigquery/jobs.snapshot");
-    if std::env::var_os("DRIPSTONE_BLESS").is_some() {
+    if std::env::var_os("DRIPSTONE_UPDATE").is_some() {
         std::fs::write(&path, &recorded).unwrap();
     }
     assert!(std::fs::read_to_string(&path).unwrap() == recorded, "not as in {}:\n{recorded}", path.display());
