@@ -37,6 +37,9 @@ class Dbt:
         # On DuckDB an index would only slow the merge down.
         indexes = {"+indexes": [{"columns": ["id"], "unique": True}]} if isinstance(database, PostgresDatabase) else {}
         _write(project.folder, _connection(database), dict.fromkeys(project.tables, source), indexes)
+        queries = project.derived_queries("{{ ref('NAME') }}").items()
+        config = "{{ config(materialized='table') }}"
+        write_files(project.folder, {f"models/{name}.sql": f"{config}\n{query}\n" for name, query in queries})
 
     def first_build(self, project: Project) -> Command:
         return self.refresh(project)

@@ -33,6 +33,8 @@ class SqlMesh:
             "model_defaults": {"dialect": "duckdb", "start": HISTORY_DAY},
         }
         models = {f"models/{table}.sql": _model(table, project.database) for table in project.tables}
+        for name, query in project.derived_queries("main.NAME").items():
+            models[f"models/{name}.sql"] = f"MODEL (name main.{name}, kind FULL);\n\n{query}\n"
         write_files(project.folder, {"config.yaml": json.dumps(config, indent=2)} | models)
 
     def first_build(self, project: Project) -> Command:

@@ -5,12 +5,15 @@ from ..orders import COLUMN_NAMES
 from .tool import Project
 
 MERGE = 'config { type: "incremental", uniqueKey: ["id"] }'
+AUTO = 'config { type: "incremental", incrementalStrategy: "auto" }'
 APPEND = 'config { type: "incremental" }'
 
 
 def table_definitions(project: Project, config: str) -> dict[str, str]:
     source = f'${{when(incremental(), "{project.database.batch}", "{project.database.history}")}}'
-    return dict(_definition(table, config, source) for table in project.tables)
+    queries = project.derived_queries('${ref("NAME")}').items()
+    derived = {f"definitions/{name}.sqlx": f"{AUTO}\n\n{query}\n" for name, query in queries}
+    return dict(_definition(table, config, source) for table in project.tables) | derived
 
 
 def graph_definitions(graph: Graph) -> dict[str, str]:

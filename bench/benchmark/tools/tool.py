@@ -1,7 +1,7 @@
 """The two jobs that a contender can be timed at."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +17,13 @@ class Project:
     folder: Path
     database: Database
     tables: Sequence[str]
+    derived: Mapping[str, str] = field(default_factory=dict)
+    """Plain queries by name, with each model that they read as `{name}`."""
+
+    def derived_queries(self, reference: str) -> dict[str, str]:
+        """`reference` is how the tool refers to a model, with NAME for its name."""
+        names = {name: reference.replace("NAME", name) for name in [*self.tables, *self.derived]}
+        return {name: query.format_map(names) for name, query in self.derived.items()}
 
 
 class Tool(Protocol):

@@ -76,6 +76,13 @@ Examples:
   dripstone run --due                      What schedules ask for; call it every few minutes
   dripstone run --schema-suffix my_branch  Build beside production")]
     Run(RunArgs),
+    /// Compare tables with a full rebuild, and repair them if asked to
+    #[command(after_help = "\
+Examples:
+  dripstone verify                              Every table; exits 1 if one differs
+  dripstone verify orders --ignore-columns loaded_at
+  dripstone verify -s orders+ --repair          Write only the difference")]
+    Verify(VerifyArgs),
     /// Merge a table, a view, a query or files into a table
     #[command(after_help = "\
 Examples:
@@ -223,6 +230,32 @@ pub struct RunArgs {
     #[arg(long, value_name = "TIME")]
     pub now: Option<String>,
     /// How many models to refresh at once [default: the number of cores, at least 4]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: Option<u16>,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub selection: SelectionArgs,
+    #[command(flatten)]
+    pub overrides: OverrideArgs,
+}
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    /// The same as --select
+    #[arg(value_name = "MODEL")]
+    pub models: Vec<String>,
+    /// Write the difference, keeping the old rows for `restore`
+    #[arg(long)]
+    pub repair: bool,
+    /// Leave these columns out of the comparison
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub ignore_columns: Vec<String>,
+    /// Fix Dripstone's clock (not the engine's)
+    #[arg(long, value_name = "TIME")]
+    pub now: Option<String>,
+    /// How many tables to compare at once [default: 2]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
     /// Print the outcome as JSON

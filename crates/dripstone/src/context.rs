@@ -142,6 +142,8 @@ impl Context {
             now,
             folder: folder.clone(),
             downloads: std::env::var_os("DRIPSTONE_NO_DOWNLOADS").is_none_or(|value| value.is_empty()),
+            always_incremental: std::env::var("DRIPSTONE_AUTO").is_ok_and(|value| value == "always"),
+            watched: self.settings.track_with_triggers.clone(),
             secrets: self.secrets.get().cloned().unwrap_or_default(),
             cancellation: self.cancellation.clone(),
             observer,

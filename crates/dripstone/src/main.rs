@@ -48,6 +48,7 @@ fn main() -> ExitCode {
         Command::Compile(args) => commands::compile(&common, &args),
         Command::Plan(args) => commands::plan(&common, &args),
         Command::Run(args) => commands::run(&common, &args),
+        Command::Verify(args) => commands::verify(&common, &args),
         Command::Upsert(args) => commands::upsert(&common, args),
         Command::Query(args) => commands::query(&common, &args),
         Command::Status(args) => commands::status(&common, &args),

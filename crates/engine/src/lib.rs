@@ -10,6 +10,8 @@ pub mod http;
 mod postgres;
 mod publication;
 mod spelling;
+pub mod stamp;
+mod tracking;
 pub mod transfer;
 mod trino;
 mod types;
@@ -23,6 +25,7 @@ pub use catalog::{Attachment, BoundView, Column, DependentView, Generated, Relat
 pub use error::{Error, ErrorKind, Result};
 pub use publication::{Changed, Publication};
 pub use spelling::Spelling;
+pub use tracking::{Hold, Readable, Seal, Stored, Tracking, Triggers};
 pub use types::{DataType, Family};
 
 /// Cells as the engine writes them as text, with booleans as `true` and `false`.
@@ -123,6 +126,11 @@ pub trait Engine: Send + Sync {
 
     /// A session of the DuckDB that `Session::import` reads from: the engine itself, or an empty one beside it.
     fn embedded(&self) -> Result<Box<dyn Session>>;
+
+    /// Where the engine can tell that nothing else wrote while it was closed.
+    fn seal(&self) -> Option<&dyn Seal> {
+        None
+    }
 }
 
 /// Receives a result without it ever being held whole. Returning `false` stops the query.
@@ -137,6 +145,11 @@ pub trait Session: Send {
     /// Waits until no other session of any Dripstone has a turn at `tables`, then starts a transaction that sees
     /// all that those committed. The turn ends with the transaction.
     fn begin(&mut self, tables: &[TableName], waiting: Waiting) -> Result<()>;
+
+    /// Like `begin`, for a transaction that sees every table as it was at one moment, where `begin`'s does not.
+    fn begin_steady(&mut self, tables: &[TableName], _hold: &Hold, waiting: Waiting) -> Result<()> {
+        self.begin(tables, waiting)
+    }
 
     /// An error that [`Error::may_retry`] means that the transaction is known not to have committed.
     fn commit(&mut self) -> Result<()>;
@@ -186,6 +199,21 @@ pub trait Session: Send {
     /// The layout for a table that replaces this one: `wanted`, and what must otherwise carry over. `None` for `wanted`.
     fn inherited_layout(&mut self, _table: &TableName, _wanted: &Layout) -> Result<Option<Layout>> {
         Ok(None)
+    }
+
+    /// What a name means in a query, and its full form.
+    fn readable(&mut self, name: &TableName) -> Result<Option<(TableName, Readable)>> {
+        let readable = |Relation { kind, columns, .. }| match kind {
+            RelationKind::Table => Readable::Table(Stored {
+                columns,
+                identity: String::new(),
+                rows: None,
+                can_watch: false,
+                can_hold: false,
+            }),
+            _ => Readable::Opaque("is a view that this run did not make"),
+        };
+        Ok(self.inspect(name)?.map(|relation| (name.clone(), readable(relation))))
     }
 
     /// A text that is equal only while the table's rows are unchanged, where the engine can tell.

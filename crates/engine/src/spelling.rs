@@ -2,10 +2,15 @@
 
 use dripstone_model::{Dialect, Index, Layout, Sql, TableName};
 
-use crate::{Column, DataType, Family, RelationKind};
+use crate::{Column, DataType, Family, RelationKind, Tracking};
 
 pub trait Spelling: Send + Sync {
     fn dialect(&self) -> Dialect;
+
+    /// Where changes can be followed row by row.
+    fn tracking(&self) -> Option<&'static dyn Tracking> {
+        None
+    }
 
     /// The engine's type for a family, or the nearest that it has. `None` for `Null`, `Nested` and `Other`.
     fn type_of(&self, family: Family) -> Option<DataType>;

@@ -62,6 +62,12 @@ impl Fields<'_> {
         self.entries.iter().any(|(name, value)| name == key && !value.is_null())
     }
 
+    /// Whether the key holds this word, in any letter case. It is left to be read.
+    pub fn is(&self, key: &str, word: &str) -> bool {
+        let is_word = |value: &Value| value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(word));
+        self.entries.iter().any(|(name, value)| name == key && is_word(value))
+    }
+
     pub fn value(&mut self, key: &'static str) -> Option<Value> {
         self.known.push(key);
         let index = self.entries.iter().position(|(name, _)| name == key)?;

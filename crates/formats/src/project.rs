@@ -32,6 +32,7 @@ impl Project {
         for front in fronts {
             models.extend(front.lower(settings, &catalog, &mut remarks));
         }
+        models.iter_mut().for_each(|model| model.settle_auto(settings.auto));
         rill::guard_dependants(&mut models);
         let Remarks { warnings, secrets } = remarks;
         Self { graph: Graph::new(models, settings.target.dialect()), tests: sqlx.tests(), warnings, secrets, sqlx }

@@ -3,7 +3,8 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use crate::{
-    ChangeMode, Definition, Diagnostic, Incremental, Layout, Location, Partitioner, Retry, Schedule, Sql, TableName,
+    ChangeMode, Definition, Diagnostic, Incremental, Layout, Location, Partitioner, Retry, Schedule, Sql, Strategy,
+    TableName,
 };
 
 /// One node of the graph, whatever format it came from.
@@ -29,6 +30,8 @@ pub struct Model {
     pub on_assertion_failure: OnAssertionFailure,
     /// For an assertion: a failure is only a warning.
     pub lenient: bool,
+    /// For a table: only the rows that changes in its inputs reach are computed again, where that is sure to be right.
+    pub auto: bool,
     /// For a model that is not incremental: an edit stops it, as `ChangeMode::Manual` does one that is.
     pub manual: bool,
     /// Its first row is stored with each write, and is `Context::state` in the next. Only `query` and `source` count.
@@ -61,6 +64,7 @@ impl Model {
             hermetic: false,
             on_assertion_failure: OnAssertionFailure::default(),
             lenient: false,
+            auto: false,
             manual: false,
             state_query: None,
             partitioner: None,
@@ -81,6 +85,21 @@ impl Model {
         }
     }
 
+    /// Formats read `auto` as a strategy, but it keeps no history and so makes a plain table. `all` asks it of each.
+    pub fn settle_auto(&mut self, all: bool) {
+        if let Some(change_mode) =
+            self.incremental().filter(|it| it.strategy == Strategy::Auto).map(|it| it.change_mode)
+        {
+            (self.kind, self.auto, self.manual) = (Kind::Table, true, change_mode == ChangeMode::Manual);
+            self.state_query = None;
+        }
+        self.auto |= all && self.kind == Kind::Table && self.partitioner.is_none();
+    }
+
+    pub fn strategy_name(&self) -> Option<&'static str> {
+        self.incremental().map(|it| it.strategy.name()).or(self.auto.then_some(Strategy::Auto.name()))
+    }
+
     pub fn incremental(&self) -> Option<&Incremental> {
         match &self.kind {
             Kind::Incremental(incremental) => Some(incremental),
@@ -91,7 +110,7 @@ impl Model {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kind {
-    /// Rebuilt by every run.
+    /// Always what its query gives.
     Table,
     View {
         materialized: bool,

@@ -24,12 +24,15 @@ pub enum Strategy {
     Partitions(Vec<String>),
     /// Replaces the rows that each partition of the model's `partitioner` gave last time.
     Sources,
+    /// Only until `Model::settle_auto`.
+    Auto,
 }
 
 impl Strategy {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Append => "append",
+            Self::Auto => "auto",
             Self::Merge(_) => "merge",
             Self::Window(_) => "window",
             Self::Partitions(_) | Self::Sources => "partitions",
@@ -144,6 +147,7 @@ choice!(OnSchemaChange {
 
 choice!(StrategyName {
     Append = "append",
+    Auto = "auto",
     Merge = "merge",
     Window = "window",
     Partitions = "partitions" | "insert_overwrite" | "partition_overwrite",
@@ -211,6 +215,12 @@ impl WriteOptions {
         // Dataform ignores the key when it overwrites partitions, and projects rely on that.
         let misplaced = match name {
             StrategyName::Append => key_option.or(merge_option).or(window_option),
+            StrategyName::Auto => {
+                let is_patch = self.change_mode.as_ref().is_some_and(|mode| mode.trim().eq_ignore_ascii_case("patch"));
+                let others =
+                    [("partitions", self.has_partitions), ("protected", self.protected), ("change_mode", is_patch)];
+                merge_option.or(window_option).or(first_set(&others))
+            }
             StrategyName::Merge => window_option,
             StrategyName::Window => key_option.or(merge_option),
             StrategyName::Partitions => merge_option.or(window_option),
@@ -221,6 +231,7 @@ impl WriteOptions {
 
         let strategy = match name {
             StrategyName::Append => Strategy::Append,
+            StrategyName::Auto => Strategy::Auto,
             StrategyName::Merge => {
                 // Where the whole row is the key there are no versions of a row, and nothing to update.
                 if let (None, Some(option)) = (key_option, first_set(&merge_options[1..5])) {

@@ -94,5 +94,9 @@ pub fn only_reads(statement: &str, dialect: Dialect) -> bool {
 
 /// A short digest that is the same on every machine and in every release.
 pub fn digest(text: &str) -> String {
-    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
+    digest_bytes(text.as_bytes())
+}
+
+pub fn digest_bytes(bytes: &[u8]) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes))
 }

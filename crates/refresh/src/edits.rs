@@ -22,7 +22,7 @@ pub fn reached_by_edits(graph: &Graph, edited: &[usize]) -> Vec<usize> {
             Kind::Assertion { parent: Some(owner) } => {
                 parents.iter().any(|&it| chosen[it] && models[it].table == *owner)
             }
-            _ => downstream[index] && model.format.change_mode() == ChangeMode::Reset,
+            _ => downstream[index] && (model.auto || model.format.change_mode() == ChangeMode::Reset),
         };
     }
     (0..models.len()).filter(|&index| chosen[index]).collect()

@@ -3,8 +3,10 @@
 
 mod browse;
 mod cancellation;
+mod difference;
 mod edits;
 mod execute;
+mod ledger;
 mod plan;
 mod report;
 mod scheduler;
@@ -18,6 +20,7 @@ use jiff::Timestamp;
 
 pub use browse::{Glance, Partitions, Preview, Standing};
 pub use cancellation::Cancellation;
+pub use difference::{Check, Difference, Tally};
 pub use edits::{definition_of, reached_by_edits};
 pub use execute::{Period, Spread};
 pub use plan::parts::PartChoice;

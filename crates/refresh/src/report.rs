@@ -54,6 +54,8 @@ pub struct Report {
     pub errors: Vec<Diagnostic>,
     /// The rows that show why it failed.
     pub sample: Option<Sample>,
+    /// Only from `verify`.
+    pub difference: Option<crate::Difference>,
     /// Only in a plan.
     pub statements: Vec<String>,
     /// The state that the table is left with.
@@ -73,6 +75,7 @@ impl Report {
             notes: Vec::new(),
             errors: Vec::new(),
             sample: None,
+            difference: None,
             statements: Vec::new(),
             record: None,
         }
@@ -80,7 +83,8 @@ impl Report {
 
     pub(crate) fn redact(&mut self, secrets: &Secrets) {
         let errors = self.errors.iter_mut().flat_map(|error| error.hints.iter_mut().chain([&mut error.message]));
-        let cells = self.sample.iter_mut().flat_map(|sample| sample.rows.iter_mut().flatten().flatten());
+        let samples = self.sample.iter_mut().chain(self.difference.iter_mut().map(|it| &mut it.sample));
+        let cells = samples.flat_map(|sample| sample.rows.iter_mut().flatten().flatten());
         for text in
             self.notes.iter_mut().chain(&mut self.statements).chain([&mut self.reason]).chain(errors).chain(cells)
         {

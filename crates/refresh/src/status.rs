@@ -55,7 +55,10 @@ pub(crate) fn read(work: &mut Work, models: &[&Model], runs: usize) -> Outcome<V
             ),
         ];
         let facts = [
-            ("strategy", model.incremental().map(crate::plan::decision::routine)),
+            (
+                "strategy",
+                model.incremental().map(crate::plan::decision::routine).or(model.strategy_name().map(str::to_owned)),
+            ),
             (
                 "schedule",
                 Some(crate::plan::list(&model.schedule.triggers, describe_trigger)).filter(|text| !text.is_empty()),

@@ -14,9 +14,10 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::execute::{self, Job, Run, Worker};
+use crate::ledger::Ledger;
 use crate::plan::{Planner, Step};
 use crate::state::{self, Kept, PartRecord, Record};
-use crate::{Cancellation, Event, Observer, Report, Request, scheduler};
+use crate::{Action, Cancellation, Check, Event, Observer, Report, Request, scheduler};
 
 pub struct Options<'a> {
     pub access: Access,
@@ -34,6 +35,10 @@ pub struct Options<'a> {
     pub folder: PathBuf,
     /// DuckDB may download an extension that a model's source needs.
     pub downloads: bool,
+    /// `auto` models are refreshed in part even where a rebuild would be quicker.
+    pub always_incremental: bool,
+    /// Patterns of other programs' tables on which they may put triggers.
+    pub watched: Vec<String>,
     pub secrets: Secrets,
     pub cancellation: Cancellation,
     pub observer: Observer<'a>,
@@ -44,6 +49,7 @@ pub struct Warehouse<'a> {
     pub(crate) planner: Planner,
     pub(crate) options: Options<'a>,
     pub(crate) has_state: bool,
+    pub(crate) ledger: Ledger,
     /// Records read in one go, where no other process can change them. Each serves once: then it may be out of date.
     pub(crate) prefetched: Mutex<HashMap<TableName, Record>>,
     /// The extensions and statements that the embedded DuckDB has been given.
@@ -64,6 +70,7 @@ impl<'a> Warehouse<'a> {
             planner,
             options,
             has_state: false,
+            ledger: Ledger::default(),
             prefetched: Mutex::default(),
             set_up: Mutex::default(),
             idle: Mutex::default(),
@@ -107,6 +114,9 @@ impl<'a> Warehouse<'a> {
             HashMap::new()
         };
         drop(worker);
+        if prefetch {
+            self.open_ledger(&records)?;
+        }
         (self.has_state, self.prefetched) = (has_state, Mutex::new(records));
         Ok(())
     }
@@ -124,6 +134,11 @@ impl<'a> Warehouse<'a> {
         self.prefetched.lock().unwrap_or_else(PoisonError::into_inner).remove(&table)
     }
 
+    pub(crate) fn peek_prefetched(&self, table: &TableName) -> Option<Record> {
+        let table = table.folded(self.planner.spelling.dialect());
+        self.prefetched.lock().unwrap_or_else(PoisonError::into_inner).get(&table).cloned()
+    }
+
     /// Refreshes the `selected` models, `jobs` at a time. With read access, only works out how.
     pub fn run(
         &mut self,
@@ -137,10 +152,34 @@ impl<'a> Warehouse<'a> {
             graph.models().iter().filter(at_home).filter_map(|model| model.table.schema.as_ref()).collect();
         self.options.schemas.retain(|schema| home.contains(schema));
         self.prepare()?;
+        self.find_helpers(selected.iter().any(|&index| graph.models()[index].auto))?;
         let run = Run::new(self, graph, selected, request);
         let reports =
             scheduler::run(self, graph, selected, jobs, &|worker, index, follows| run.refresh(worker, index, follows));
         self.expire_kept();
+        execute::prune(&mut Worker::new(self), graph, &reports);
+        Ok(reports)
+    }
+
+    /// Compares the `selected` tables with their full rebuilds. One that differs, and was not repaired, has failed.
+    pub fn verify(
+        &mut self,
+        graph: &Graph,
+        selected: &[usize],
+        check: &Check,
+        jobs: usize,
+    ) -> Result<Vec<Report>, Diagnostic> {
+        self.prepare()?;
+        let request = Request::default();
+        let mut run = Run::new(self, graph, selected, &request);
+        run.check = Some(check);
+        let mut reports =
+            scheduler::run(self, graph, selected, jobs, &|worker, index, _| run.refresh(worker, index, false));
+        // Only now, since a difference is no reason not to compare the tables that follow.
+        for report in reports.iter_mut().filter(|it| it.action == Action::Skip) {
+            report.action =
+                if report.difference.as_ref().is_some_and(|it| !it.is_empty()) { Action::Fail } else { Action::Skip };
+        }
         Ok(reports)
     }
 

@@ -42,7 +42,7 @@ pub fn compile(common: &Common, args: &CompileArgs) -> Result<(), Exit> {
 }
 
 fn kind(model: &Model) -> String {
-    let strategy = model.incremental().map(|it| format!(" ({})", it.strategy.name())).unwrap_or_default();
+    let strategy = model.strategy_name().map(|name| format!(" ({name})")).unwrap_or_default();
     format!("{}{strategy}{}", model.kind.name(), if model.disabled { ", disabled" } else { "" })
 }
 
@@ -56,7 +56,7 @@ fn model_json(context: &Context, graph: &Graph, index: usize) -> Value {
         "name": model.table.to_string(),
         "format": model.format.name(),
         "kind": model.kind.name(),
-        "strategy": model.incremental().map(|it| it.strategy.name()),
+        "strategy": model.strategy_name(),
         "file": model.origin.as_ref().map(|origin| &origin.file.path),
         "dependencies": graph.parents(index).iter().map(|&parent| graph.models()[parent].table.to_string()).collect::<Vec<_>>(),
         "tags": model.tags,

@@ -37,6 +37,7 @@ pub fn init(folder: &Path) -> Result<(), Exit> {
     output::result(&format!("{BOLD}Wrote an example project{BOLD:#} to {}. In that folder:", folder.display()));
     output::result("  dripstone run                                    builds its tables");
     output::result("  dripstone query 'select * from daily_revenue'    shows one");
+    output::result("  dripstone verify                                 shows that they equal a full rebuild");
     output::result("Then add or change a line in data/orders.csv and run again: only that is written.");
     Ok(())
 }

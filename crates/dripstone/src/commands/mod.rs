@@ -5,6 +5,7 @@ mod query;
 mod refresh;
 mod serve;
 mod status;
+mod verify;
 
 pub use compile::compile;
 pub use init::init;
@@ -13,3 +14,4 @@ pub use query::query;
 pub use refresh::{plan, restore, run, test, upsert};
 pub use serve::{ServeArgs, serve};
 pub use status::status;
+pub use verify::verify;

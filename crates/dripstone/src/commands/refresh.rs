@@ -70,7 +70,7 @@ impl Pass {
     }
 }
 
-fn select(graph: &Graph, selection: &Selection) -> Result<Vec<usize>, Exit> {
+pub(super) fn select(graph: &Graph, selection: &Selection) -> Result<Vec<usize>, Exit> {
     // The name may be missing because its file is broken.
     selection.apply(graph).map_err(|error| Exit::Wrong(graph.errors().into_iter().cloned().chain([error]).collect()))
 }

@@ -1,5 +1,6 @@
 //! Everything that reaches the terminal. Results go to standard output; progress and errors to standard error.
 
+mod difference;
 mod progress;
 mod rows;
 

@@ -5,11 +5,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use dripstone_model::{Diagnostic, TableName};
-use dripstone_refresh::{Action, Counts, Event, Report};
+use dripstone_refresh::{Action, Counts, Difference, Event, Report};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::{BAD, BOLD, DIM, GOOD, NOTABLE, aside, grid, inert, number, seconds};
+use super::{BAD, BOLD, DIM, GOOD, NOTABLE, aside, inert, number, seconds};
 use crate::Exit;
 use crate::context::Context;
 
@@ -20,6 +20,8 @@ pub enum Tense {
     Done,
     /// Done and rolled back.
     Rehearsed,
+    /// Compared with a full rebuild.
+    Verified,
     Planned {
         sql: bool,
     },
@@ -110,6 +112,9 @@ impl Progress {
     fn show(&self, report: &Report, name: &str) {
         let is_plan = matches!(self.tense, Tense::Planned { .. });
         let (style, verb) = match (report.action, report.kind) {
+            (Action::Increment, _) if report.difference.is_some() => (GOOD, "repair"),
+            _ if report.difference.as_ref().is_some_and(Difference::is_empty) => (GOOD, "same"),
+            _ if report.difference.is_some() => (BAD, "differs"),
             (Action::Fail, _) => (BAD, "fail"),
             (Action::Skip, _) => (NOTABLE, "skip"),
             (_, "assertion") if is_plan => (GOOD, "check"),
@@ -140,11 +145,8 @@ impl Progress {
                 shown.push(error.clone());
             }
         }
-        if let Some(sample) = &report.sample {
-            let header: Vec<_> =
-                sample.columns.iter().map(|it| (it.name.as_str(), it.data_type.family.is_number())).collect();
-            aside(&format!("  {}\n", grid(&header, sample.rows.clone()).join("\n  ")));
-        }
+        report.sample.iter().for_each(|sample| aside(&super::difference::sample(sample)));
+        report.difference.iter().filter(|it| !it.is_empty()).for_each(|it| self.line(&super::difference::tables(it)));
     }
 
     /// Sums up, and gives the command's outcome.
@@ -157,9 +159,11 @@ impl Progress {
             );
         }
         let tally = |action: Action| reports.iter().filter(|report| report.action == action).count();
-        let (failed, skipped) = (tally(Action::Fail), tally(Action::Skip));
+        let is_same = |report: &&Report| report.difference.as_ref().is_some_and(Difference::is_empty);
+        let (failed, skipped) = (tally(Action::Fail), tally(Action::Skip) - reports.iter().filter(is_same).count());
         let words = match self.tense {
             Tense::Planned { .. } => ["to run", "would fail", "to skip"],
+            Tense::Verified => ["equal to a full rebuild", "failed", "skipped"],
             Tense::Done | Tense::Rehearsed => ["succeeded", "failed", "skipped"],
         };
         let parts =
@@ -173,7 +177,7 @@ impl Progress {
             Tense::Planned { .. } => (BOLD, "Plan"),
             _ if failed > 0 => (BAD, "Failed"),
             Tense::Rehearsed => (BOLD, "Dry run, nothing written"),
-            Tense::Done => (BOLD, "Done"),
+            Tense::Done | Tense::Verified => (BOLD, "Done"),
         };
         self.line(&format!(
             "{style}{verdict}:{style:#} {parts} {DIM}in {}{DIM:#}",
@@ -229,6 +233,9 @@ fn report_json(report: &Report, with_sql: bool) -> Value {
         [("statements_sent", sent), ("bytes_billed", usage.bytes_billed), ("bytes_estimated", usage.bytes_estimated)]
     {
         number.into_iter().for_each(|number| value[name] = json!(number));
+    }
+    if let Some(difference) = &report.difference {
+        value["difference"] = json!(difference);
     }
     if with_sql {
         value["statements"] = json!(report.statements);

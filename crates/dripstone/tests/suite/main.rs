@@ -1,6 +1,7 @@
 //! One suite for every engine, run against the built binary and real databases.
 
 mod ascend;
+mod auto;
 mod bigquery;
 mod cases;
 mod faults;
@@ -8,6 +9,7 @@ mod http;
 mod lookml;
 mod oracle;
 mod process;
+mod queries;
 mod rill;
 mod sandbox;
 mod trino;
@@ -64,6 +66,7 @@ fn main() {
         BIGQUERY bigquery::faults::lost_replies_repeat_nothing,
         BIGQUERY bigquery::faults::options_and_descriptions_reach_the_table,
         BOTH faults::kills_lose_and_repeat_nothing,
+        BOTH auto::auto_equals_a_rebuild,
         BOTH faults::a_killed_backfill_resumes,
         BOTH faults::overlapping_runs_take_turns,
         POSTGRES faults::a_connection_cut_at_commit_repeats_nothing,

@@ -18,6 +18,8 @@ use crate::sandbox::{Engine, Sandbox, setting};
 fn open(sandbox: &Sandbox, time_zone: TimeZone, now: Option<Timestamp>) -> (Target, Warehouse<'static>) {
     let target = Target::parse(&sandbox.target(), sandbox.folder()).unwrap();
     let options = Options {
+        always_incremental: false,
+        watched: Vec::new(),
         access: Access::Write,
         dialect: target.dialect(),
         time_zone,

@@ -23,7 +23,7 @@ fn if_bound(session: &mut DuckDbSession, sql: &str) -> Result<Option<Vec<Row>>> 
 }
 
 /// Picks one table's rows from a catalog function whose `name` column holds tables' names.
-fn about(table: &TableName, name: &str) -> String {
+pub(super) fn about(table: &TableName, name: &str) -> String {
     let equals = |column: &str, part: &str| format!("{column} COLLATE NOCASE = {}", SQL.literal(part));
     let schema = equals("schema_name", table.schema.as_deref().unwrap_or("main"));
     format!("database_name = current_database() AND {schema} AND {}", equals(name, &table.name))

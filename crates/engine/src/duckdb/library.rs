@@ -179,7 +179,10 @@ impl Outcome {
         let (width, result) = (self.width(), &raw mut self.0);
         let cell = |row, column| unsafe {
             let spelt = || taken(ffi::duckdb_value_varchar(result, column, row)).unwrap_or_else(|| "?".to_owned());
-            (!ffi::duckdb_value_is_null(result, column, row)).then(spelt)
+            // A column of bare NULLs has no mask, and asking about its values would read through a null pointer.
+            let is_null =
+                ffi::duckdb_nullmask_data(result, column).is_null() || ffi::duckdb_value_is_null(result, column, row);
+            (!is_null).then(spelt)
         };
         let height = unsafe { ffi::duckdb_row_count(result) };
         (0..height).map(|row| (0..width).map(|column| cell(row, column)).collect()).collect()

@@ -3,8 +3,10 @@
 mod catalog;
 mod errors;
 mod library;
+mod seal;
 mod session;
 mod spelling;
+mod tracking;
 mod turns;
 
 use std::path::Path;
@@ -14,11 +16,12 @@ use std::time::{Duration, Instant};
 use dripstone_model::Dialect;
 
 use self::library::Database;
+use self::seal::SealedFile;
 pub(crate) use self::session::DuckDbSession;
 use self::session::text;
 pub(crate) use self::spelling::{DuckDbSpelling, data_type};
 use self::turns::Turns;
-use crate::{Access, Capabilities, Engine, Error, OpenOptions, Result, Session, Spelling, Waiting};
+use crate::{Access, Capabilities, Engine, Error, OpenOptions, Result, Seal, Session, Spelling, Waiting};
 
 /// New files are written in this format, so that other programs' older DuckDB can open them.
 const STORAGE_VERSION: &str = "v1.4.0";
@@ -31,6 +34,7 @@ pub(crate) struct DuckDb {
     preamble: String,
     turns: Arc<Turns>,
     may_have_triggers: bool,
+    file: Option<SealedFile>,
 }
 
 impl DuckDb {
@@ -42,6 +46,7 @@ impl DuckDb {
             create(path)?;
         }
         let mut engine = Self::new(take_turn(path, options, waiting)?, &options.time_zone, options.lock_timeout)?;
+        let file = SealedFile::new(path);
 
         let mut session = engine.session()?;
         let about = session.query(
@@ -50,6 +55,9 @@ impl DuckDb {
         let (name, storage_version) = (text(&about[0], 0), text(&about[0], 1));
         // Triggers came with the 2.0 format.
         engine.may_have_triggers = !storage_version.starts_with("v1.");
+        // A trigger could carry any write on to any table.
+        let has_triggers = engine.may_have_triggers && !session.query("SELECT 1 FROM duckdb_triggers()")?.is_empty();
+        engine.file = file.filter(|_| !has_triggers);
         if session.schemas()?.iter().chain(&options.schemas).any(|schema| schema.eq_ignore_ascii_case(name)) {
             let name = Dialect::DuckDb.identifier(name);
             session.execute(&format!("ALTER DATABASE {name} SET ALIAS TO {RESERVED_ALIAS}"))?;
@@ -67,7 +75,7 @@ impl DuckDb {
         let zone = Dialect::DuckDb.literal(time_zone);
         database.connect()?.run(&format!("SET GLOBAL TimeZone = {zone}; SET GLOBAL Calendar = 'gregorian'"))?;
         let preamble = "SET errors_as_json = true".to_owned();
-        Ok(Self { database, preamble, turns: Arc::new(Turns::new(lock_timeout)), may_have_triggers: true })
+        Ok(Self { database, preamble, turns: Arc::new(Turns::new(lock_timeout)), may_have_triggers: true, file: None })
     }
 
     pub(crate) fn session(&self) -> Result<DuckDbSession> {
@@ -107,6 +115,24 @@ impl Engine for DuckDb {
 
     fn embedded(&self) -> Result<Box<dyn Session>> {
         self.connect()
+    }
+
+    fn seal(&self) -> Option<&dyn Seal> {
+        self.file.as_ref().map(|_| self as &dyn Seal)
+    }
+}
+
+impl Seal for DuckDb {
+    fn open(&self, contents: &str) -> Option<String> {
+        self.file.as_ref()?.open(contents)
+    }
+
+    /// The checkpoint is the one that closing the file would make, but while the file is still locked.
+    fn close(&self, contents: &str, text: &str) {
+        let Some(file) = &self.file else { return };
+        if !file.needs_checkpoint() || self.session().and_then(|mut session| session.execute("CHECKPOINT")).is_ok() {
+            file.close(contents, text);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use dripstone_model::TableName;
 use super::library::Connection;
 use super::spelling::data_type;
 use super::turns::{Turn, Turns};
-use crate::{Attachment, Column, DependentView, Relation, Result, Row, RowSink, Session, Waiting};
+use crate::{Attachment, Column, DependentView, Readable, Relation, Result, Row, RowSink, Session, Waiting};
 
 pub(crate) struct DuckDbSession {
     connection: Connection,
@@ -101,6 +101,10 @@ impl Session for DuckDbSession {
 
     fn tables_read(&mut self, query: &str) -> Result<Vec<TableName>> {
         super::catalog::tables_read(self, query)
+    }
+
+    fn readable(&mut self, name: &TableName) -> Result<Option<(TableName, Readable)>> {
+        super::tracking::readable(self, name)
     }
 
     fn import(&mut self, embedded_query: &str, _scratch: &str) -> Result<String> {

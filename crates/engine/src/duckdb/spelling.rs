@@ -1,6 +1,6 @@
 use dripstone_model::{Dialect, Layout, Sql, TableName};
 
-use crate::{Column, DataType, Family, Spelling};
+use crate::{Column, DataType, Family, Spelling, Tracking};
 
 const WIDEST_DECIMAL: u16 = 38;
 const NULL_TYPE: &str = "\"NULL\"";
@@ -48,6 +48,10 @@ pub(crate) struct DuckDbSpelling;
 impl Spelling for DuckDbSpelling {
     fn dialect(&self) -> Dialect {
         Dialect::DuckDb
+    }
+
+    fn tracking(&self) -> Option<&'static dyn Tracking> {
+        Some(&Self)
     }
 
     fn type_of(&self, family: Family) -> Option<DataType> {

@@ -6,6 +6,7 @@ mod import;
 mod layout;
 mod session;
 mod spelling;
+mod tracking;
 mod transaction;
 mod types;
 

@@ -8,8 +8,8 @@ use super::spelling::PostgresSpelling;
 use super::transaction::{self, Receipt};
 use super::{SQL, Shared, catalog, types};
 use crate::{
-    Access, Attachment, Column, DependentView, Error, ErrorKind, Relation, Result, Row, RowSink, Session, Spelling,
-    Waiting,
+    Access, Attachment, Column, DependentView, Error, ErrorKind, Hold, Readable, Relation, Result, Row, RowSink,
+    Session, Spelling, Waiting,
 };
 
 const SAVE: &str = "SAVEPOINT dripstone";
@@ -125,8 +125,17 @@ impl Session for PostgresSession {
         if self.in_transaction {
             return Err(Error::other("a transaction is already open"));
         }
-        self.receipt = transaction::begin(self, tables, waiting).inspect_err(|_| drop(self.rollback()))?;
+        self.receipt = transaction::begin(self, tables, None, waiting).inspect_err(|_| drop(self.rollback()))?;
         Ok(())
+    }
+
+    fn begin_steady(&mut self, tables: &[TableName], hold: &Hold, waiting: Waiting) -> Result<()> {
+        self.receipt = transaction::begin(self, tables, Some(hold), waiting).inspect_err(|_| drop(self.rollback()))?;
+        Ok(())
+    }
+
+    fn readable(&mut self, name: &TableName) -> Result<Option<(TableName, Readable)>> {
+        catalog::readable(self, name)
     }
 
     fn commit(&mut self) -> Result<()> {

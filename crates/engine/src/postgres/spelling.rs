@@ -2,7 +2,7 @@ use dripstone_model::{Dialect, Index, Layout, Sql, TableName};
 
 use super::types::{data_type, split_modifier};
 use super::{SQL, identifiers, layout};
-use crate::{Column, DataType, Family, Spelling};
+use crate::{Column, DataType, Family, Spelling, Tracking};
 
 const WIDEST_DECIMAL: u16 = 1000;
 const LONGEST_VARCHAR: u32 = 10_485_760;
@@ -16,6 +16,10 @@ fn is_comparable(data_type: &DataType) -> bool {
 impl Spelling for PostgresSpelling {
     fn dialect(&self) -> Dialect {
         SQL
+    }
+
+    fn tracking(&self) -> Option<&'static dyn Tracking> {
+        Some(&Self)
     }
 
     fn type_of(&self, family: Family) -> Option<DataType> {

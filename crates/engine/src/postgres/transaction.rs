@@ -8,7 +8,7 @@ use dripstone_model::{TableName, tokens};
 use super::connection::{Canceller, Connection, Exchange, Handling};
 use super::session::PostgresSession;
 use super::{SQL, text};
-use crate::{Access, Error, ErrorKind, OpenOptions, Result, Session, Waiting};
+use crate::{Access, Error, ErrorKind, Hold, OpenOptions, Result, Session, Waiting};
 
 /// At a stricter level, the snapshot would date from before the wait for a turn.
 pub(super) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -66,8 +66,22 @@ fn pause(started: Instant) {
     std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(250)));
 }
 
+/// None of these takes the snapshot. Holding the model's table, it then has all that the last run wrote there.
+fn steady_opening(hold: &Hold, options: &OpenOptions) -> Vec<String> {
+    let timeout = options.lock_timeout.as_millis().clamp(1, i32::MAX as u128);
+    let own = hold.own.iter().map(|table| format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", SQL.table(table)));
+    let inputs = hold.inputs.iter().map(|table| format!("LOCK TABLE {} IN ACCESS SHARE MODE", SQL.table(table)));
+    let start = ["BEGIN ISOLATION LEVEL REPEATABLE READ".to_owned(), format!("SET LOCAL lock_timeout = {timeout}")];
+    start.into_iter().chain(own).chain(inputs).collect()
+}
+
 /// Asks for the turns again and again, since a statement that blocked would run into the server's statement timeout.
-pub(super) fn begin(session: &mut PostgresSession, tables: &[TableName], waiting: Waiting) -> Result<Option<Receipt>> {
+pub(super) fn begin(
+    session: &mut PostgresSession,
+    tables: &[TableName],
+    hold: Option<&Hold>,
+    waiting: Waiting,
+) -> Result<Option<Receipt>> {
     let shared = Arc::clone(&session.shared);
     let mut locks: Vec<_> = tables.iter().map(|table| (lock_key(table), table)).collect();
     locks.sort();
@@ -84,12 +98,18 @@ pub(super) fn begin(session: &mut PostgresSession, tables: &[TableName], waiting
     );
 
     let started = Instant::now();
-    let mut before: &[&str] = &[BEGIN, &shared.settings];
+    let opening = hold.map_or_else(|| vec![BEGIN.to_owned()], |hold| steady_opening(hold, &shared.options));
+    let opening: Vec<_> = opening.iter().chain([&shared.settings]).map(String::as_str).collect();
+    let mut before = &opening[..];
     loop {
         let rows = session.rows(&Exchange { before: std::mem::take(&mut before), subject: &subject, after: &[] })?;
         let Ok(taken) = text(&rows[0], 0).parse::<usize>() else {
             return Ok(rows[0][1].clone().map(|id| Receipt { id, incarnation: text(&rows[0], 2).to_owned() }));
         };
+        if hold.is_some() {
+            session.rollback()?;
+            before = &opening;
+        }
         if started.elapsed() >= shared.options.lock_timeout {
             return Err(Error::lock_timeout(format!("`{}`", locks[taken].1), shared.options.lock_timeout));
         }

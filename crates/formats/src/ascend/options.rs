@@ -142,7 +142,9 @@ pub fn kind(fields: &mut Fields, key: &'static str) -> Kind {
     let choices =
         [("table", Some(Kind::Table)), ("full", Some(Kind::Table)), ("view", Some(view)), ("incremental", None)];
     let is_given = fields.has(key);
+    let is_auto = fields.is("incremental_strategy", "auto");
     let kind = match fields.parsed(key, |text| one_of(text, &choices)) {
+        Some(Some(Kind::Table)) | None if is_auto => return incremental(write_options(fields), fields),
         Some(Some(kind)) => kind,
         None if !is_given => Kind::Table,
         _ => return incremental(write_options(fields), fields),
@@ -160,10 +162,6 @@ pub fn kind(fields: &mut Fields, key: &'static str) -> Kind {
 pub fn incremental(options: WriteOptions, fields: &mut Fields) -> Kind {
     let refuse = |message: &str, hint: &str| Err(("incremental_strategy".into(), Diagnostic::new(message).hint(hint)));
     let resolved = match options.incremental_strategy.as_deref().map(str::to_lowercase).as_deref() {
-        Some("auto") => refuse(
-            "the `auto` strategy is not supported yet",
-            "use `unique_key` to merge, or `increment_key` to replace the newest periods",
-        ),
         Some(name) if name.starts_with("scd") => refuse(
             "slowly changing dimensions are not supported",
             "to keep every version, merge with the version's time as part of `unique_key`",

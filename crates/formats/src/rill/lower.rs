@@ -199,7 +199,7 @@ fn hide_own_name(model: &Model, query: &mut Query, fields: &mut Fields) {
     let is_found_by_engine = model.table.name == own_name.name
         && model.table.schema.as_deref() == scope.dialect().default_schema()
         && scope.linker(Some(&model.table)).resolve(&own_name).is_none();
-    if is_found_by_engine && model.incremental().is_none() {
+    if is_found_by_engine && model.incremental().is_none_or(|it| it.strategy == Strategy::Auto) {
         let error = Diagnostic::new(format!("`{own_name}` would replace the table that it reads"));
         fields.report(
             "sql",

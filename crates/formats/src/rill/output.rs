@@ -48,11 +48,14 @@ impl Output {
         match fields.value("incremental") {
             None => {}
             Some(Value::Bool(flag)) => self.incremental = flag,
-            Some(mode) if mode == "auto" => {
-                let error = Diagnostic::new("`incremental: auto` is not supported yet");
-                fields.report("incremental", error.hint("use `incremental: true` with a strategy under `output`"));
+            Some(Value::String(mode)) if mode.trim().eq_ignore_ascii_case("auto") => {
+                self.incremental = true;
+                if self.options.incremental_strategy.replace(mode).is_some_and(|it| !it.eq_ignore_ascii_case("auto")) {
+                    fields
+                        .report("incremental", Diagnostic::new("`incremental: auto` takes no `incremental_strategy`"));
+                }
             }
-            Some(_) => fields.report("incremental", Diagnostic::new("`incremental` must be true or false")),
+            Some(_) => fields.report("incremental", Diagnostic::new("`incremental` must be true, false or auto")),
         }
     }
 
@@ -78,7 +81,7 @@ impl Output {
                 return (Kind::Table, false);
             }
         };
-        if self.incremental {
+        if self.incremental || resolved.strategy == Strategy::Auto {
             return (Kind::Incremental(Box::new(resolved)), false);
         }
         let matches_rows = !matches!(resolved.strategy, Strategy::Append | Strategy::Sources);

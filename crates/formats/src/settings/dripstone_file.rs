@@ -33,6 +33,8 @@ pub struct DripstoneFile {
     pub dialect: Option<Dialect>,
     pub time_zone: Option<String>,
     pub jobs: Option<usize>,
+    pub auto: bool,
+    pub track_with_triggers: Vec<String>,
     pub keep_for: Option<SignedDuration>,
     pub lock_timeout: Option<SignedDuration>,
 }
@@ -68,6 +70,8 @@ impl DripstoneFile {
             dialect: fields.parsed("dialect", dialect),
             time_zone: fields.parsed("time_zone", time_zone),
             jobs: fields.number("jobs", 1, 1024).map(|jobs| jobs as usize),
+            auto: fields.parsed("incremental", is_auto).unwrap_or(false),
+            track_with_triggers: fields.texts("track_with_triggers").unwrap_or_default(),
             keep_for: fields.parsed("keep_for", parse_duration),
             lock_timeout: fields.parsed("lock_timeout", parse_duration),
         }
@@ -87,6 +91,15 @@ fn environment(fields: &mut Fields) -> Environment {
             vars: fields.text_map("vars"),
             ..Layer::default()
         },
+    }
+}
+
+fn is_auto(value: &str) -> Result<bool, Diagnostic> {
+    match value.trim().to_lowercase().as_str() {
+        "auto" => Ok(true),
+        "false" => Ok(false),
+        _ => Err(Diagnostic::new("`incremental` must be auto or false")
+            .hint("a strategy is chosen in each model's own file")),
     }
 }
 

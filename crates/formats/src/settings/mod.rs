@@ -54,6 +54,10 @@ pub struct Settings {
     /// How long a run waits for its turn.
     pub lock_timeout: SignedDuration,
     pub jobs: Option<usize>,
+    /// Every plain table is an `auto` model.
+    pub auto: bool,
+    /// Patterns of other programs' tables on which `auto` models may put triggers.
+    pub track_with_triggers: Vec<String>,
     /// Every layer merged.
     pub(crate) effective: Layer,
     /// What the files say before any flag or environment.
@@ -160,6 +164,8 @@ impl Settings {
             keep_for: own.keep_for.unwrap_or(SignedDuration::from_hours(7 * 24)),
             lock_timeout: own.lock_timeout.unwrap_or(SignedDuration::from_mins(10)),
             jobs: own.jobs,
+            auto: own.auto,
+            track_with_triggers: own.track_with_triggers,
             effective,
             canonical,
             workflow,

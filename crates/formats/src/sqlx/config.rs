@@ -206,6 +206,9 @@ impl Config {
         if self.kind == Type::View {
             self.materialized = fields.flag("materialized").unwrap_or(false);
         }
+        if self.kind == Type::Table && fields.is("incrementalStrategy", "auto") {
+            self.kind = Type::Incremental;
+        }
         if self.kind == Type::Incremental {
             self.incremental = strategy::read(self, fields).map(Box::new);
         } else {

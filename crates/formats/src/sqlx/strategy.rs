@@ -65,10 +65,6 @@ pub fn read(config: &mut Config, fields: &mut Fields) -> Option<Incremental> {
 fn resolve(options: WriteOptions) -> Result<Incremental, (String, Diagnostic)> {
     let refuse = |key: &str, message: &str, hint: &str| Err((key.to_owned(), Diagnostic::new(message).hint(hint)));
     match options.incremental_strategy.as_deref() {
-        Some("auto") => {
-            let hint = "use `uniqueKey` to merge, or `incrementKey` to replace the newest periods";
-            return refuse("incrementalStrategy", "the `auto` strategy is not supported yet", hint);
-        }
         Some("merge") if options.unique_key.is_empty() && options.insertion_mode.is_none() => {
             let hint = "to take the whole row as the key, set `insertionMode`";
             return refuse("incrementalStrategy", "the merge strategy needs `uniqueKey`", hint);

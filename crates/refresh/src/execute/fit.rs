@@ -109,9 +109,16 @@ fn find_misfit(work: &mut Work, table: &str, column: &Column, to: &DataType) -> 
     })
 }
 
-fn refusal(increment: &Increment, column: &Column, from: &DataType, found: Misfit) -> Diagnostic {
+/// Fails if a value of the column `given` in `table` would change on becoming one of `column`.
+pub(super) fn refuse_misfit(work: &mut Work, table: &str, given: &Column, column: &Column) -> Outcome<()> {
+    let Some(found) = find_misfit(work, table, given, &column.data_type)? else { return Ok(()) };
+    Err(explain(column, &given.data_type, found).0.hint("a rebuild would give the column another type").into())
+}
+
+/// The error, and the value at fault.
+fn explain(column: &Column, from: &DataType, found: Misfit) -> (Diagnostic, Option<String>) {
     let (name, to) = (&column.name, &column.data_type.sql);
-    let (error, value) = match found {
+    match found {
         Misfit::Value(value) => {
             let shown: String = value.chars().take(80).collect();
             (Diagnostic::new(format!("column `{name}` is {to}, which cannot hold `{shown}` unchanged")), Some(value))
@@ -121,9 +128,13 @@ fn refusal(increment: &Increment, column: &Column, from: &DataType, found: Misfi
             Diagnostic::new(format!("column `{name}` is {to}, which cannot hold the batch's {}: {cause}", from.sql)),
             cause.split_once('"').and_then(|(_, rest)| Some(rest.rsplit_once('"')?.0.to_owned())),
         ),
-    };
+    }
+}
+
+fn refusal(increment: &Increment, column: &Column, from: &DataType, found: Misfit) -> Diagnostic {
+    let (error, value) = explain(column, from, found);
     match (increment.files.zip(value), &increment.rule) {
-        (Some((files, value)), _) => files.explain(name, &value, error),
+        (Some((files, value)), _) => files.explain(&column.name, &value, error),
         (None, Rule::Frozen) => error.hint("cast it in the source, or alter the destination: an upsert never does"),
         (None, _) => error.hint("cast it in the query, or rebuild the table with --full-refresh"),
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use dripstone_engine::files::{Files, ReadOptions};
 use dripstone_engine::{Access, ErrorKind, Session, transfer};
 use dripstone_model::{
-    Context, Definition, Diagnostic, Dialect, Host, Notation, Source, Sql, TableName, Target, Values,
+    Context, Definition, Diagnostic, Dialect, Host, Notation, Source, Sql, TableName, Target, Values, tokens,
 };
 
 use super::cells::values;
@@ -67,6 +67,9 @@ impl Work<'_> {
         {
             if done.contains_key(item) {
                 continue;
+            }
+            if !is_extension && !item.trim_start().to_uppercase().starts_with("CREATE TEMPORARY SECRET") {
+                self.disturb();
             }
             let mut session = warehouse.engine.embedded()?;
             let mut run = |verb: &str| session.execute(&format!("{verb} {}", Dialect::DuckDb.identifier(item)));
@@ -141,6 +144,9 @@ impl Work<'_> {
     /// The first `most` rows of a query.
     pub(super) fn sample(&mut self, source: &Source, query: &Sql, most: usize) -> Outcome<Sample> {
         let (query, mut sample) = (self.planner.single_query(query)?, Sample { most: Some(most), ..Sample::default() });
+        if !tokens::only_reads(&query.text, self.planner.spelling.dialect()) {
+            self.disturb();
+        }
         self.on(source, |session, _| {
             session.read(&query.text, &mut sample).map_err(|error| Failure::in_sql(error, &query))
         })?;

@@ -91,6 +91,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
         })
     })?;
 
+    work.feed(&model.table, &columns, columns != stored.columns || is_disturbed)?;
     let known_keys = std::mem::take(&mut state.keys);
     if !matches!(rule, Rule::Frozen) {
         state.columns = batch.columns.iter().map(|column| column.name.clone()).collect();
@@ -107,7 +108,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
         (Strategy::Sources, Scope::Parts { keys, .. }) => {
             publish(work, planner.replace_parts(&model.table, &batch, keys))?
         }
-        (Strategy::Append | Strategy::Sources | Strategy::Window(_), _) => {
+        (Strategy::Append | Strategy::Auto | Strategy::Sources | Strategy::Window(_), _) => {
             publish(work, vec![planner.fill(&model.table, batch.clone(), false)])?
         }
         (Strategy::Partitions(expressions), scope) => {

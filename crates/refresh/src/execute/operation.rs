@@ -7,6 +7,7 @@ use dripstone_model::{Context, Dialect, Model, Sql, TableName, Upsert, tokens};
 use super::query::refuse_undeclared;
 use super::subject::Subject;
 use super::{Failure, Job, Outcome, Work, Worker, host, upsert};
+use crate::ledger::is_harmless;
 use crate::plan::Effect;
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
@@ -105,11 +106,18 @@ pub(super) fn run_statement(work: &mut Work, model: Option<&Model>, statement: &
                 }
             }
             work.soiled = true;
+            if !is_harmless(&sql.text, work.planner.spelling.dialect()) {
+                work.disturb();
+            }
             work.execute(sql, if count { effect.clone() } else { Effect::None })?;
         }
         // What a call does depends on the statements before it, which a plan does not run.
         Statement::Upsert(_, sql) if work.is_plan() => work.execute(sql, Effect::None)?,
         Statement::Upsert(call, sql) => {
+            // A hook's call may write its own model's table, whose state is then written over.
+            if !count {
+                work.disturb();
+            }
             let (counts, notes) = (std::mem::take(&mut work.counts), std::mem::take(&mut work.notes));
             let report =
                 upsert::write(work, call, &ReadOptions::default()).map_err(|failure| failure.at(sql.start()))?;
@@ -125,7 +133,10 @@ pub(super) fn run_statement(work: &mut Work, model: Option<&Model>, statement: &
 
 pub(super) fn run_outside(worker: &mut Worker, statements: &[Statement]) -> Outcome<()> {
     statements.iter().try_for_each(|statement| match statement {
-        Statement::Outside(sql) => worker.bare(|work| work.execute(sql, Effect::None)),
+        Statement::Outside(sql) => worker.bare(|work| {
+            work.disturb();
+            work.execute(sql, Effect::None)
+        }),
         Statement::Plain { .. } | Statement::Upsert(..) => Ok(()),
     })
 }
@@ -142,6 +153,9 @@ pub(crate) fn query(worker: &mut Worker, sql: &Sql, sink: &mut dyn RowSink) -> O
         match Upsert::from_call(&statement, dialect).transpose()? {
             Some(call) => reports.push(upsert::upsert(worker, &call, &ReadOptions::default())),
             None => worker.bare(|work| {
+                if !tokens::only_reads(&statement.text, dialect) {
+                    work.disturb();
+                }
                 work.session.read(&statement.text, sink).map_err(|error| Failure::in_sql(error, &statement))
             })?,
         }

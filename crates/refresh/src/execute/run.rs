@@ -5,16 +5,18 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use dripstone_model::{Diagnostic, Graph, Kind, Model, Source, Sql, Trigger, tokens};
 
-use super::{Job, Outcome, Views, Worker, assertion, operation, partitioned, table, views_of};
+use super::{Job, Outcome, Views, Worker, assertion, operation, partitioned, table, verify, views_of};
 use crate::plan::reading::{self, Digests};
 use crate::state::{Identity, Record};
-use crate::{Report, Request, Warehouse};
+use crate::{Check, Report, Request, Warehouse};
 
 type Answer = Arc<OnceLock<Result<String, Diagnostic>>>;
 
 pub(crate) struct Run<'a> {
     graph: &'a Graph,
     request: &'a Request,
+    /// Tables are compared instead of refreshed.
+    pub check: Option<&'a Check>,
     views: Views<'a>,
     /// For each model, whether a scheduled one that is selected reads it, at any distance.
     needed: Vec<bool>,
@@ -32,13 +34,22 @@ impl<'a> Run<'a> {
             needed[index] = graph.children(index).iter().any(|&child| needed[child] || is_scheduled(child));
         }
         let views = views_of(graph, warehouse.planner.spelling.dialect());
-        Self { graph, request, views, needed, records: vec![OnceLock::new(); models.len()], answers: Mutex::default() }
+        Self {
+            graph,
+            request,
+            check: None,
+            views,
+            needed,
+            records: vec![OnceLock::new(); models.len()],
+            answers: Mutex::default(),
+        }
     }
 
     pub(crate) fn refresh(&self, worker: &mut Worker, index: usize, follows_refresh: bool) -> Report {
         let model = &self.graph.models()[index];
         let report = worker.report(model, |worker| {
-            let (triggers, note) = match self.triggers(worker, model) {
+            let asked = if self.check.is_some() { Ok(BTreeMap::new()) } else { self.triggers(worker, model) };
+            let (triggers, note) = match asked {
                 Ok(triggers) => (triggers, None),
                 Err(error) if self.request.due && !(worker.warehouse.is_plan() && follows_refresh) => {
                     return Err(error.into());
@@ -54,6 +65,9 @@ impl<'a> Run<'a> {
             let assertions: Vec<_> = self.graph.own_assertions(index).collect();
             let (views, request, is_needed) = (&self.views, self.request, self.needed[index]);
             let job = &Job { model, assertions: &assertions, views, request, identity, follows_refresh, is_needed };
+            if let Some(check) = self.check {
+                return verify::verify(worker, job, check);
+            }
             let mut report = match model.kind {
                 Kind::Operation { .. } | Kind::Declaration => operation::run(worker, job),
                 Kind::Assertion { .. } => assertion::run(worker, job),

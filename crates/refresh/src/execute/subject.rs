@@ -161,9 +161,10 @@ impl<'a> Subject<'a> {
     }
 
     /// Logs the run with the state that it leaves.
-    pub(super) fn conclude(&self, work: &mut Work, action: Action, reason: &str, state: State) -> Outcome<Report> {
+    pub(super) fn conclude(&self, work: &mut Work, action: Action, reason: &str, mut state: State) -> Outcome<Report> {
         let (table, kind): (&TableName, _) = (&self.job.model.table, self.job.model.kind.name());
         work.catch_up(table)?;
+        work.account(table, action, &self.record, &mut state);
         let record = Record { sequence: self.record.sequence + 1, state: Some(state) };
         let report = Report {
             counts: std::mem::take(&mut work.counts),

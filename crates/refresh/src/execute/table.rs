@@ -10,6 +10,7 @@ use super::increment::{self, Increment, Scope, Written};
 use super::operation::{destinations, run_hooks, run_outside};
 use super::query::{Obtained, Query};
 use super::subject::Subject;
+use super::upkeep::{self, Earlier, Tended, Tending};
 use super::window::WindowRun;
 use super::{Job, Outcome, Work, Worker, assertion};
 use crate::plan::columns::Rule;
@@ -54,12 +55,15 @@ enum Attempt {
     After(Vec<Statement>),
     /// Rolled back, since the table is empty and the full query has nothing for it. The incremental one gets its chance.
     Incrementally,
+    /// Rolled back, to be tried again with this in mind.
+    Knowing(Earlier),
 }
 
 #[derive(Default)]
 struct Known {
     outside_done: bool,
     full_query_is_empty: bool,
+    earlier: Earlier,
 }
 
 /// The model's table, and those that its hooks upsert into.
@@ -77,12 +81,16 @@ pub(super) fn tables_written(worker: &mut Worker, model: &Model) -> Outcome<Vec<
 }
 
 pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
+    if let Some(report) = upkeep::plainly_unchanged(worker, job)? {
+        return Ok(report);
+    }
     let (model, mut known) = (job.model, Known::default());
     let tables = tables_written(worker, model)?;
     loop {
+        let hold = known.earlier.steady.as_ref().map(|steady| &steady.hold);
         let attempt =
-            |worker: &mut Worker| worker.transaction(&model.table, &tables, |work| attempt(work, job, &known));
-        match worker.persisting(model, attempt)? {
+            |worker: &mut Worker| worker.holding(&model.table, &tables, hold, |work| attempt(work, job, &known));
+        match worker.persisting(model, attempt).inspect_err(|_| worker.warehouse.note_view(model, None))? {
             Attempt::Done(report, hooks) => {
                 return hooks.map_or(Ok(()), |hooks| hooks.after_commit(worker)).map(|()| *report);
             }
@@ -93,6 +101,14 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
             Attempt::Incrementally => {
                 worker.reset();
                 known.full_query_is_empty = true;
+            }
+            Attempt::Knowing(earlier) => {
+                upkeep::watch_inputs(
+                    worker,
+                    &model.table,
+                    earlier.steady.as_ref().map_or(&[], |steady| &steady.watch),
+                )?;
+                known.earlier = earlier;
             }
         }
     }
@@ -153,6 +169,21 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
         subject.retire(work, keep)?;
     }
     run_before(work, &mut subject, &hooks)?;
+    if model.kind == Kind::Table {
+        let (subject, decision, script, context) = (&subject, &decision, &script, &context);
+        let report =
+            match (Tending { subject, decision, script, context, hooks: &hooks, earlier: &known.earlier }).run(work)? {
+                Tended::Written(action, reason, state) => {
+                    subject.conclude_run(work, action, &reason, State { clock: Some(context.now), ..*state })?
+                }
+                Tended::Skipped(report) => *report,
+                Tended::Again(earlier) => {
+                    work.abandoned = true;
+                    return Ok(Attempt::Knowing(earlier));
+                }
+            };
+        return Ok(Attempt::Done(Box::new(report), Some(hooks)));
+    }
     let scope = window.as_ref().map_or(Scope::Batch, |window| {
         let full = model.definition.render(&Context { incremental: false, ..context }).ok();
         let (start, table) = (window.range.bounds.start.as_deref().unwrap_or("?"), work.planner.table(&model.table));
@@ -165,6 +196,10 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     subject.foresee_run(work, &context, clock)?;
     let mut state = match Query::obtain(work, job, &script, &context)? {
         Obtained::Query(query) => {
+            let is_plain_view =
+                relation_kind(work, model) == RelationKind::View && hooks.after.is_empty() && !work.is_plan();
+            let is_as_named = query.own.iter().zip(&query.described).all(|(own, column)| own.to.name == column.name);
+            work.warehouse.note_view(model, Some(&query.sql.text).filter(|_| is_plain_view && is_as_named));
             let written = write(work, &subject, &decision, query, scope, &hooks)?;
             if decision.way == Way::Load && written.rows == Some(0) {
                 work.abandoned = true;

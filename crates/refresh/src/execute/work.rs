@@ -7,6 +7,7 @@ use dripstone_engine::{Access, Attachment, Column, DependentView, Error, ErrorKi
 use dripstone_model::{Context, Diagnostic, Model, Sql, TableName};
 use jiff::Timestamp;
 
+use super::feed::Feed;
 use super::publish::Sequel;
 use super::{Failure, Outcome, Views};
 use crate::plan::{Effect, Planner, Step, list};
@@ -33,6 +34,13 @@ pub(crate) struct Work<'a> {
     /// It failed only because its transaction is too old to see something.
     pub(super) must_restart: bool,
     pub(super) soiled: bool,
+    /// The ledger's epoch before its transaction began.
+    pub(super) epoch: Option<String>,
+    /// It ran a statement that may have written anywhere.
+    pub(super) is_disturbing: bool,
+    /// It is running the user's own query as it is, so a failure is theirs.
+    pub(super) is_building: bool,
+    pub(super) feed: Option<Feed>,
     pub(super) planned: Vec<String>,
     /// Numbers scratch files, and scratch tables that the engine makes by itself.
     pub(super) serial: usize,
@@ -64,6 +72,10 @@ impl<'a> Work<'a> {
             began: None,
             must_restart: false,
             soiled: false,
+            epoch: warehouse.ledger.entries().epoch.clone(),
+            is_disturbing: false,
+            is_building: false,
+            feed: None,
             planned: Vec::new(),
             serial: 0,
             folder: None,
@@ -103,6 +115,12 @@ impl<'a> Work<'a> {
         Ok(if self.goes_ahead(sql)? { self.timed(sql, Session::query)?.into_iter().next() } else { None })
     }
 
+    /// The rows of a query about stored tables, which a plan reads too.
+    pub(super) fn ask(&mut self, sql: &str) -> Outcome<Vec<Row>> {
+        self.check_cancelled()?;
+        Ok(self.timed(sql, Session::query)?)
+    }
+
     /// Like `probe`, for a query that may not bind or convert: that is given as the inner error.
     pub(super) fn try_probe(&mut self, sql: &str) -> Outcome<Result<Option<Row>, Error>> {
         if !self.goes_ahead(sql)? {
@@ -115,7 +133,7 @@ impl<'a> Work<'a> {
     }
 
     pub(crate) fn count(&mut self, table: &str) -> Outcome<u64> {
-        let rows = self.session.query(&format!("SELECT count(*) FROM {table}"))?;
+        let rows = self.ask(&format!("SELECT count(*) FROM {table}"))?;
         Ok(rows.concat().into_iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
     }
 
@@ -177,7 +195,10 @@ impl<'a> Work<'a> {
             self.counts += changed.map_err(|error| Failure::in_sql(error, sql))?.into();
             return Ok(());
         }
+        let logging = self.logging(sql, &effect)?;
+        let sql = logging.as_ref().unwrap_or(sql);
         let mut rows = self.timed(&sql.text, Session::execute).map_err(|error| Failure::in_sql(error, sql))?;
+        self.note_logged(if logging.is_some() { rows } else { 0 });
         if let Effect::Stages(table) | Effect::Creates(table) = &effect {
             // An engine that expands a query into several statements (PIVOT) reports no count.
             rows = if rows == 0 && self.planner.capabilities.embedded { self.count(table)? } else { rows };
@@ -198,6 +219,10 @@ impl<'a> Work<'a> {
     pub(super) fn drop_scratch(&mut self) -> Outcome<()> {
         let drops: Vec<_> = self.scratch.iter().map(|table| Step::run(format!("DROP TABLE {table}"))).collect();
         self.run(drops).map(|()| self.scratch.clear())
+    }
+
+    pub(super) fn drop_staged(&mut self, table: &str) -> Outcome<()> {
+        self.run([Step::run(format!("DROP TABLE {table}"))]).map(|()| self.scratch.retain(|it| it != table))
     }
 
     fn restore(&mut self, attachments: &[Attachment], dependents: &[DependentView], views: &Views) -> Outcome<()> {

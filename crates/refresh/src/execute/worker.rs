@@ -4,7 +4,7 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use dripstone_engine::{Access, Error, ErrorKind, Session, Usage};
+use dripstone_engine::{Access, Error, ErrorKind, Hold, Session, Usage};
 use dripstone_model::{Diagnostic, Model, TableName};
 use jiff::Timestamp;
 
@@ -60,6 +60,9 @@ impl<'a> Worker<'a> {
         self.cancellation.watch(&connection.interrupter);
         let mut work = Work::new(warehouse, connection.session.as_mut(), self.cancellation.clone(), self.started);
         let outcome = body(&mut work);
+        if work.is_disturbing {
+            warehouse.ledger.disturb();
+        }
         self.soiled |= work.soiled;
         self.planned.append(&mut work.planned);
         self.usage += work.session.take_usage();
@@ -76,6 +79,17 @@ impl<'a> Worker<'a> {
         &mut self,
         subject: &TableName,
         tables: &[TableName],
+        body: impl FnMut(&mut Work) -> Outcome<T>,
+    ) -> Outcome<T> {
+        self.holding(subject, tables, None, body)
+    }
+
+    /// A `transaction` that, given a `hold`, sees every table as it was at one moment.
+    pub(super) fn holding<T>(
+        &mut self,
+        subject: &TableName,
+        tables: &[TableName],
+        hold: Option<&Hold>,
         mut body: impl FnMut(&mut Work) -> Outcome<T>,
     ) -> Outcome<T> {
         let options = &self.warehouse.options;
@@ -90,7 +104,11 @@ impl<'a> Worker<'a> {
             let outcome = self.bare(|work| {
                 work.check_cancelled()?;
                 work.began = Some(Instant::now());
-                work.session.begin(&tables, &options.waiting(&subject.to_string()))?;
+                let subject = subject.to_string();
+                match hold {
+                    Some(hold) => work.session.begin_steady(&tables, hold, &options.waiting(&subject))?,
+                    None => work.session.begin(&tables, &options.waiting(&subject))?,
+                }
                 let outcome = body(work).and_then(|value| work.check_cancelled().map(|()| value));
                 match outcome {
                     Ok(_) if options.access == Access::Write && !work.abandoned => work.session.commit()?,

@@ -9,6 +9,9 @@ use crate::state::{Identity, State};
 
 pub(crate) const OLDER_ROWS: &str = "older rows came from an older definition; --full-refresh rebuilds them";
 
+/// The reason for which a table is computed when there is no other.
+pub(crate) const ROUTINE: &str = "its inputs may have changed";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Way {
     /// Replace whatever is there with the full query's result.
@@ -55,7 +58,11 @@ pub(crate) fn decide(
     }
 
     let Kind::Incremental(incremental) = &model.kind else {
-        let routine = format!("a {} is rebuilt by every run", model.kind.name());
+        let routine = match model.kind {
+            Kind::Table if request.full_refresh => "--full-refresh".to_owned(),
+            Kind::Table => ROUTINE.to_owned(),
+            _ => format!("a {} is made again by every run", model.kind.name()),
+        };
         return Ok(decision(Way::Build, if outdated { change } else { &routine }));
     };
     if stored.kind != RelationKind::Table {
@@ -93,7 +100,7 @@ pub(crate) fn decide(
 /// What an ordinary increment does.
 pub(crate) fn routine(incremental: &Incremental) -> String {
     match &incremental.strategy {
-        Strategy::Append => "append".to_owned(),
+        Strategy::Append | Strategy::Auto => incremental.strategy.name().to_owned(),
         Strategy::Sources => "replace changed partitions".to_owned(),
         Strategy::Merge(merge) if merge.keys.is_empty() => format!("{} merge on whole rows", merge.mode.name()),
         Strategy::Merge(merge) => format!("{} merge on {}", merge.mode.name(), quoted(&merge.keys)),

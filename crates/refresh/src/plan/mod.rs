@@ -2,8 +2,10 @@
 //! Nothing here talks to an engine, reads a file or looks at the clock.
 
 pub(crate) mod atomic;
+pub(crate) mod auto;
 pub(crate) mod columns;
 pub(crate) mod decision;
+pub(crate) mod difference;
 pub(crate) mod due;
 pub(crate) mod filters;
 pub(crate) mod finish;
@@ -15,6 +17,7 @@ pub(crate) mod reach;
 pub(crate) mod reading;
 pub(crate) mod rebuild;
 pub(crate) mod statements;
+pub(crate) mod verify;
 pub(crate) mod window;
 
 use dripstone_engine::{Attachment, Capabilities, Column, DependentView, Family, Generated, Row, Spelling};

@@ -21,6 +21,10 @@ impl Partitions {
         Self(expressions.iter().map(spell).collect())
     }
 
+    pub(crate) fn spelt(&self) -> String {
+        self.0.join(", ")
+    }
+
     /// The partitions that `table` has rows in.
     pub(crate) fn of(&self, table: &str) -> Sql {
         let values = list(self.0.iter().enumerate(), |(at, expression)| format!("{expression} AS _dripstone_{at}"));

@@ -7,6 +7,7 @@ mod kept;
 mod log;
 mod parts;
 mod summary;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ pub use self::kept::Kept;
 pub use self::log::PastRun;
 pub(crate) use self::log::{RECOVERED, Record, records};
 pub use self::parts::PartRecord;
+pub(crate) use self::upkeep::{Checksum, Helper, Means, Seen, StoredStage, Upkeep};
 use crate::plan::Planner;
 
 pub(crate) const SCHEMA: &str = "_dripstone";
@@ -75,6 +77,11 @@ pub(crate) struct State {
     pub indexes: BTreeMap<String, String>,
     pub storage: Option<String>,
     pub partitioning: Option<String>,
+    /// The sequence of the last run that changed it.
+    pub changed: i64,
+    /// The inboxes that have had all its changes, each since this value of `changed`.
+    pub fed: BTreeMap<String, i64>,
+    pub upkeep: Option<Upkeep>,
 }
 
 /// Digests of what a run of a model goes by.

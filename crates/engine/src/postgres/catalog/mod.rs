@@ -1,12 +1,14 @@
 //! What PostgreSQL knows about a table. The queries find their relations through the setting `dripstone.relations`.
 
 mod attachments;
+mod readable;
 mod views;
 
 use dripstone_model::TableName;
 use serde_json::Value;
 
 pub(super) use self::attachments::attachments;
+pub(super) use self::readable::readable;
 pub(super) use self::views::dependent_views;
 use super::session::PostgresSession;
 use super::types::{CLASSIFY, data_type};

@@ -33,6 +33,8 @@ SELECT id, 60, format('%s `%s`', lower(kind), own_name), 'trigger', NULL, column
 FROM dependent JOIN target USING (id), LATERAL (
   SELECT 'TRIGGER', 'pg_trigger'::name, tgname, tgenabled, pg_get_triggerdef(oid) FROM pg_trigger
   WHERE classid = 'pg_trigger'::regclass AND oid = objid AND tgrelid = id AND NOT tgisinternal AND tgparentid = 0
+    -- Those that log changes for Dripstone are made again by the models that need them.
+    AND NOT starts_with(tgname, '_dripstone_')
   UNION ALL
   SELECT 'RULE', 'pg_rewrite', rulename, ev_enabled, pg_get_ruledef(oid) FROM pg_rewrite
   WHERE classid = 'pg_rewrite'::regclass AND oid = objid AND ev_class = id AND rulename <> '_RETURN'

@@ -1,0 +1,199 @@
+//! Computes what a full rebuild would give into a scratch table, in the stored table's names and types.
+
+use dripstone_engine::conversion::misfit;
+use dripstone_engine::{Column, Family, Generated, Relation};
+use dripstone_model::{Context, Diagnostic, InsertionMode, Merge, Part, Script, Sql, Strategy, tokens};
+
+use crate::execute::merging::Merging;
+use crate::execute::operation::run_hooks;
+use crate::execute::query::{Obtained, Query};
+use crate::execute::subject::Subject;
+use crate::execute::table::Hooks;
+use crate::execute::upkeep::with_facts;
+use crate::execute::{Outcome, Work};
+use crate::plan::auto::unsteady_columns;
+use crate::plan::columns::{Pair, Rule, align, in_order};
+use crate::plan::decision::Way;
+use crate::plan::merge::{MergePlan, Roles};
+use crate::plan::partitions::Partitions;
+use crate::plan::parts::PART_COLUMN;
+use crate::plan::statements::Statement;
+use crate::plan::{Batch, Effect, Step, list};
+use crate::state::State;
+
+/// Numbers the partitions, of which a later one replaces what an earlier one wrote.
+const ORDER: &str = "_dripstone_order";
+
+pub(super) struct Rebuilt {
+    pub batch: Batch,
+    /// The query's columns that the table lacks.
+    pub lacking: Vec<String>,
+    /// The table's columns that read the clock or are random.
+    pub unsteady: Vec<String>,
+    /// Which rows there are depends on the clock or on chance.
+    pub has_unsteady_rows: bool,
+}
+
+/// Whether a hook changes the rows of the table of that name.
+fn writes_to(work: &Work, hook: &Statement, name: &str) -> bool {
+    let Statement::Plain { sql, .. } = hook else { return false };
+    let words = tokens::words(&sql.text, work.planner.spelling.dialect());
+    let is_write = ["insert", "update", "delete", "merge", "truncate", "drop"]
+        .iter()
+        .any(|verb| words.first().is_some_and(|it| it == verb));
+    let head =
+        words.iter().take_while(|word| !["set", "where", "using", "select", "values", "("].contains(&word.as_str()));
+    is_write
+        && head.take(8).any(|word| {
+            word.trim_matches(['"', '`']).rsplit('.').next().is_some_and(|it| it.eq_ignore_ascii_case(name))
+        })
+}
+
+/// `parts` are all the partitions of a model that has them. With `state`, it is brought in line with the new rows.
+pub(super) fn compute(
+    work: &mut Work,
+    subject: &Subject,
+    stored: &Relation,
+    parts: Option<&[Part]>,
+    state: Option<&mut State>,
+) -> Outcome<Rebuilt> {
+    let (model, planner) = (subject.job.model, work.planner);
+    let context = Context { now: work.warehouse.clock(), ..Context::default() };
+    let (mut all, mut after): (Option<Rebuilt>, _) = (None, Vec::new());
+    for (order, part) in parts.map_or(vec![None], |parts| parts.iter().map(Some).collect()).into_iter().enumerate() {
+        let context = Context { partition: part.map(|part| &part.values), ..context };
+        let script = model.definition.render(&context)?;
+        let mut hooks = Hooks::of(work, &script, Way::Build)?;
+        // What they do to the old table is no part of a rebuild, and a write that cannot be undone is no part of a check.
+        let is_kept = |hook: &Statement| match hook {
+            Statement::Plain { effect, .. } => {
+                !writes_to(work, hook, &model.table.name) && (work.can_undo(false) || *effect == Effect::None)
+            }
+            _ => work.can_undo(false),
+        };
+        hooks.before.retain(is_kept);
+        run_hooks(work, model, &hooks.before)?;
+        let one = stage(work, subject, stored, (&script, &context), part.map(|part| (order, part)))?;
+        after = hooks.after;
+        match &all {
+            None => all = Some(one),
+            Some(first) => {
+                let insert = planner.insert(
+                    &first.batch.table,
+                    &one.batch.columns,
+                    &format!("{} AS _s", one.batch.table),
+                    Effect::None,
+                );
+                work.run([insert])?;
+                work.drop_staged(&one.batch.table)?;
+            }
+        }
+    }
+    let mut all =
+        all.ok_or_else(|| Diagnostic::new("the model has no partitions, so there is nothing to compare with"))?;
+
+    match model.incremental().map(|it| &it.strategy) {
+        Some(Strategy::Merge(merge)) => {
+            let recency = merge.recency.clone().or(parts.map(|_| ORDER.to_owned())).filter(|_| !merge.keys.is_empty());
+            let mut batch = all.batch.clone();
+            batch.columns.retain(|column| column.name != ORDER || recency.as_deref() == Some(ORDER));
+            let roles = Roles::new(&Merge { recency, ..merge.clone() }, &batch.columns, model.format)?;
+            let merging = Merging::survey(work, subject, &batch, &roles)?;
+            match state.filter(|_| work.can_undo(true) && roles.recency.as_ref().is_none_or(|it| it.name != ORDER)) {
+                Some(state) => {
+                    state.tombstones = None;
+                    merging.clean_new(work, false, state)?;
+                }
+                None => {
+                    let plan = MergePlan { planner, batch: &batch, roles: &roles, keys: &merging.keys };
+                    work.run(plan.deduplicate(None, false).into_iter().chain(plan.drop_deletions(false)))?;
+                }
+            }
+        }
+        Some(Strategy::Partitions(expressions)) if parts.is_some() => {
+            let by = Partitions::new(&planner, expressions, &all.batch.columns).spelt();
+            let last =
+                format!("SELECT *, max({ORDER}) OVER (PARTITION BY {by}) AS _dripstone_last FROM {}", all.batch.table);
+            let (table, step) = planner.stage(
+                "latest",
+                Sql::new(format!("SELECT * FROM ({last}) AS _l WHERE {ORDER} = _dripstone_last"), None),
+            );
+            work.run([step])?;
+            all.batch.table = table;
+        }
+        _ => {}
+    }
+    all.batch.columns.retain(|column| column.name != ORDER);
+
+    // A rebuild's post-operations change its rows too.
+    let own = planner.table(&model.table);
+    for hook in after.iter().filter(|hook| writes_to(work, hook, &model.table.name)).collect::<Vec<_>>() {
+        match hook {
+            Statement::Plain { sql, .. } if sql.text.contains(&own) => {
+                work.run([Step::run(sql.text.replace(&own, &all.batch.table))])?
+            }
+            _ => work.notes.push("a post-operation changes the table's rows, which the comparison does not".to_owned()),
+        }
+    }
+    Ok(all)
+}
+
+fn stage(
+    work: &mut Work,
+    subject: &Subject,
+    stored: &Relation,
+    (script, context): (&Script, &Context),
+    part: Option<(usize, &Part)>,
+) -> Outcome<Rebuilt> {
+    let (model, planner, dialect) = (subject.job.model, work.planner, work.planner.spelling.dialect());
+    let Obtained::Query(query) = Query::obtain(work, subject.job, script, context)? else {
+        return Err(Diagnostic::new("the model's code returned no table").into());
+    };
+    let mut alignment = align(&query.own, &query.origins, &stored.columns, &Rule::Frozen, model.format)?;
+    alignment.pairs.retain(|pair| pair.to.generated != Generated::Always);
+    let text = script.query.as_ref().filter(|_| !work.is_at_hand(&script.source)).unwrap_or(&query.sql).text.clone();
+    let found = with_facts(work.warehouse, work.session, dialect, |facts| {
+        unsteady_columns(&text, &query.described, dialect, facts)
+    })?;
+    let unsteady = alignment.pairs.iter().filter(|pair| found.columns.contains(&pair.position));
+    let unsteady = unsteady.map(|pair| pair.to.name.clone()).collect();
+
+    // A conversion that rounds would hide a difference.
+    let is_doubtful = |pair: &Pair| misfit(planner.spelling, "", &pair.from, &pair.to.data_type).is_some();
+    let as_given =
+        |pair: &Pair| Pair { to: Column::new(&pair.to.name, planner.spelling.storable(&pair.from)), ..pair.clone() };
+    let staged: Vec<_> =
+        alignment.pairs.iter().map(|it| if is_doubtful(it) { as_given(it) } else { it.clone() }).collect();
+    let mut columns: Vec<_> = alignment.pairs.iter().map(|pair| pair.to.clone()).collect();
+    let mut rows = planner.project(query.sql, &query.described, &staged);
+    if alignment.pairs.iter().any(is_doubtful) {
+        work.serial += 1;
+        let (table, step) = planner.stage(&format!("given_{}", work.serial), rows);
+        work.run([step])?;
+        let staged: Vec<_> = staged.into_iter().map(|pair| pair.to).collect();
+        for (given, column) in staged.iter().zip(&columns) {
+            crate::execute::fit::refuse_misfit(work, &table, given, column)?;
+        }
+        rows = planner.project(Sql::new(format!("SELECT * FROM {table}"), None), &staged, &in_order(&staged, &columns));
+    }
+
+    if let Some((order, part)) = part {
+        let is_first_kept = matches!(model.incremental().map(|it| &it.strategy), Some(Strategy::Merge(it)) if it.mode == InsertionMode::InsertOnly);
+        let number =
+            planner.spelling.type_of(Family::Integer { bits: 64, signed: true }).map(|it| Column::new(ORDER, it));
+        let tag = stored.columns.iter().find(|it| it.name == PART_COLUMN && !columns.contains(it)).cloned();
+        let values =
+            [(tag, planner.literal(&part.key)), (number, format!("{}{order}", if is_first_kept { "-" } else { "" }))];
+        let added: Vec<_> = values.into_iter().filter_map(|(column, value)| Some((column?, value))).collect();
+        let spelt = list(&added, |(column, value)| {
+            format!("CAST({value} AS {}) AS {}", column.data_type.sql, planner.id(&column.name))
+        });
+        rows = rows.wrapped(&format!("SELECT _p.*, {spelt} FROM (\n"), "\n) AS _p");
+        columns.extend(added.into_iter().map(|(column, _)| column));
+    }
+    work.serial += 1;
+    let (table, step) = planner.stage(&format!("rebuilt_{}", work.serial), rows);
+    work.run([step])?;
+    let has_unsteady_rows = found.rows || script.limited_by_clock;
+    Ok(Rebuilt { batch: Batch { table, columns }, lacking: alignment.ignored, unsteady, has_unsteady_rows })
+}
