@@ -86,7 +86,7 @@ impl<'a> Linker<'a> {
     fn means(&self, mention: &Mention, table: &TableName) -> bool {
         let engine = self.settings.target.dialect();
         let mut read = mention.name.as_sql(engine);
-        read.schema = read.schema.or(engine.default_schema().map(str::to_owned));
+        read.schema = read.schema.or(self.settings.target.current_schema().map(str::to_owned));
         read.folded(engine) == table.folded(engine)
     }
 

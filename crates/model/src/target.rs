@@ -39,6 +39,14 @@ impl Target {
         }
     }
 
+    /// The schema in which the engine looks for a name that has none.
+    pub fn current_schema(&self) -> Option<&str> {
+        match self {
+            Self::Trino(url) => url.path_segments()?.nth(1).filter(|schema| !schema.is_empty()),
+            other => other.dialect().default_schema(),
+        }
+    }
+
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::DuckDb(_) => Dialect::DuckDb,

@@ -8,12 +8,26 @@ use serde_json::Value;
 pub const VARIABLE: &str = "DRIPSTONE_TEST_TRINO";
 const SCHEMA: &str = "public";
 
-/// Only the spelling of types, casts and series. What a case means is left alone.
-const RESPELLINGS: [(&str, &str); 12] = [
-    (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b", "CAST($1 AS $2)"),
+/// Only the spelling of types, casts, series and the catalog. What a case means is left alone.
+const RESPELLINGS: &[(&str, &str)] = &[
+    (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b([^}]|$)", "CAST($1 AS $2)$3"),
     (r"\btimestamptz '", "TIMESTAMP '"),
     (r"\btimestamp with time zone '(\S+)T(\S+)Z'", "TIMESTAMP '$1 $2 UTC'"),
     (r"\btext\[\]", "array(varchar)"),
+    (r"\b(int|decimal\([\d, ]+\))\[\]", "array($1)"),
+    (r"\bmd5\(('[^']*')\)", "lower(to_hex(md5(to_utf8($1))))"),
+    (r"(opens )time\b", "${1}time(6)"),
+    (r"\bday \+ (\d+)", "day + INTERVAL '$1' DAY"),
+    (r"\b(day [=>] )('[^']*')", "${1}DATE $2"),
+    (
+        r"alter table (\w+) add column (\w+) (\w+) default ([^;]+)",
+        "ALTER TABLE $1 ADD COLUMN $2 $3; UPDATE $1 SET $2 = $4",
+    ),
+    (
+        r"\bpg_description\b",
+        "(SELECT comment AS description FROM information_schema.columns WHERE table_schema = 'public' \
+         UNION ALL SELECT comment FROM system.metadata.table_comments WHERE schema_name = 'public')",
+    ),
     (r#"([\w"] )text([,)]| not null)"#, "${1}varchar$2"),
     (r"(alter table \w+ rename) (\w+ to)", "$1 COLUMN $2"),
     (r"(column \w+ )text\b", "${1}varchar"),
@@ -25,10 +39,11 @@ const RESPELLINGS: [(&str, &str); 12] = [
 ];
 
 pub fn respelt(sql: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 12]> =
-        LazyLock::new(|| RESPELLINGS.map(|(pattern, _)| Regex::new(&format!("(?i){pattern}")).unwrap()));
+    static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+        RESPELLINGS.iter().map(|(pattern, _)| Regex::new(&format!("(?i){pattern}")).unwrap()).collect()
+    });
     let rules = PATTERNS.iter().zip(RESPELLINGS);
-    rules.fold(sql.to_owned(), |sql, (pattern, (_, with))| pattern.replace_all(&sql, with).into_owned())
+    rules.fold(sql.to_owned(), |sql, (pattern, (_, with))| pattern.replace_all(&sql, *with).into_owned())
 }
 
 /// `host:port`.
@@ -84,6 +99,10 @@ fn cell((value, column): (&Value, &Value)) -> String {
         Value::Null => "NULL".to_owned(),
         Value::String(text) if column["type"].as_str().unwrap().starts_with("time") => {
             text.replace(".000000", "").replace(" UTC", "+00")
+        }
+        // LookML's sums have nine places here, and as few as they need elsewhere.
+        Value::String(text) if column["type"] == "decimal(38, 9)" => {
+            text.trim_end_matches('0').trim_end_matches('.').into()
         }
         Value::String(text) => text.clone(),
         other => other.to_string().trim_end_matches(".0").to_owned(),

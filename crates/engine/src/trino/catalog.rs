@@ -1,10 +1,10 @@
 //! What Trino says about tables.
 
 use dripstone_model::TableName;
-use dripstone_model::tokens::{self, Token};
+use dripstone_model::tokens;
 
 use super::client::Client;
-use super::{OWN_SCHEMA, SQL, cell, settle};
+use super::{SQL, cell, settle};
 use crate::{Attachment, Column, ErrorKind, Relation, RelationKind, Result, Role};
 
 /// Names are in lower case, as a table would have them.
@@ -15,7 +15,7 @@ pub(super) fn describe(client: &mut Client, query: &str) -> Result<Vec<Column>> 
 }
 
 /// The table's catalog, schema and name, as Trino lists them.
-fn place(client: &Client, table: &TableName) -> [String; 3] {
+pub(super) fn place(client: &Client, table: &TableName) -> [String; 3] {
     let config = &client.server.config;
     let schema = table.schema.as_ref().or(config.schema.as_ref());
     [Some(table.database.as_ref().unwrap_or(&config.catalog)), schema, Some(&table.name)]
@@ -29,7 +29,7 @@ fn listed(client: &Client, view: &str, table: &TableName) -> String {
     format!("{catalog}.information_schema.{view} WHERE table_schema = {schema} AND table_name = {name}")
 }
 
-fn kind(client: &mut Client, table: &TableName) -> Result<Option<RelationKind>> {
+pub(super) fn kind(client: &mut Client, table: &TableName) -> Result<Option<RelationKind>> {
     let rows = client.query(&format!("SELECT table_type FROM {}", listed(client, "tables", table)))?;
     Ok(rows.first().map(|row| if cell(row, 0) == "VIEW" { RelationKind::View } else { RelationKind::Table }))
 }
@@ -104,37 +104,4 @@ pub(super) fn lasting_snapshot(client: &mut Client, table: &TableName) -> Result
     let is_partitioned = columns(settle::metadata(&name, "partitions"))?.iter().any(|it| it.name == "partition");
     let lasts = !is_partitioned && columns(format!("{name} FOR VERSION AS OF {snapshot}"))? == columns(name)?;
     Ok(lasts.then_some(snapshot))
-}
-
-/// Trino's plans show only the tables behind views, so names are taken from the text and then looked up.
-pub(super) fn tables_read(client: &mut Client, query: &str) -> Result<Vec<TableName>> {
-    let tokens: Vec<_> = tokens::scan(query, SQL).unwrap_or_default().into_iter().map(|(token, _)| token).collect();
-    let word =
-        |at: usize| if let Some(Token::Word(word)) = tokens.get(at) { Some(word.value.to_lowercase()) } else { None };
-    let is = |at: usize, keyword: &str| word(at).is_some_and(|word| word == keyword);
-    let names_query = |at: &usize| is(at + 1, "as") && tokens.get(at + 2) == Some(&Token::LParen);
-    let own_queries: Vec<_> = (0..tokens.len()).filter(names_query).filter_map(word).collect();
-
-    let mut found = Vec::new();
-    for start in 1..tokens.len() {
-        let continues = |at: &usize| *at == start || tokens.get(at - 1) == Some(&Token::Period);
-        let mut parts: Vec<_> = (start..).step_by(2).take_while(continues).map_while(word).collect();
-        let is_read =
-            is(start - 1, "from") || is(start - 1, "join") || tokens[start - 1] == Token::Comma && parts.len() > 1;
-        let Some(name) = parts.pop().filter(|name| is_read && !(parts.is_empty() && own_queries.contains(name))) else {
-            continue;
-        };
-        let [catalog, schema, name] = place(client, &TableName { name, schema: parts.pop(), database: parts.pop() });
-        let table = TableName {
-            database: Some(catalog).filter(|it| *it != client.server.config.catalog),
-            ..TableName::new(schema, name)
-        };
-        if table.schema.as_deref() != Some(OWN_SCHEMA)
-            && !found.contains(&table)
-            && matches!(kind(client, &table), Ok(Some(_)))
-        {
-            found.push(table);
-        }
-    }
-    Ok(found)
 }

@@ -16,6 +16,7 @@ mod spelling;
 mod turn;
 mod types;
 mod values;
+mod views;
 
 use std::sync::{Arc, OnceLock};
 
@@ -75,6 +76,10 @@ impl Engine for Trino {
             layouts: false,
             materialized_views: false,
         }
+    }
+
+    fn database(&self) -> Option<&str> {
+        Some(&self.0.server.config.catalog)
     }
 
     fn spelling(&self) -> &'static dyn Spelling {

@@ -10,7 +10,7 @@ use super::client::Client;
 use super::scratch::{self, Scratch};
 use super::settle::{self, Pending};
 use super::turn::Turn;
-use super::{SQL, Shared, catalog, cell, create_own, import, layout};
+use super::{SQL, Shared, catalog, cell, create_own, import, layout, views};
 use crate::{
     Access, Attachment, Changed, Column, DependentView, Error, ErrorKind, Publication, Relation, Result, Row, RowSink,
     Session, Waiting,
@@ -200,13 +200,12 @@ impl Session for TrinoSession {
         catalog::comments(&mut self.client, table)
     }
 
-    /// Views are bound by name when they are read, and trying them after a write could not take that back.
-    fn dependent_views(&mut self, _: &TableName) -> Result<Vec<DependentView>> {
-        Ok(Vec::new())
+    fn dependent_views(&mut self, table: &TableName) -> Result<Vec<DependentView>> {
+        views::reading(&mut self.client, table)
     }
 
     fn tables_read(&mut self, query: &str) -> Result<Vec<TableName>> {
-        catalog::tables_read(&mut self.client, query)
+        views::tables_read(&mut self.client, query)
     }
 
     fn inherited_layout(&mut self, table: &TableName, wanted: &Layout) -> Result<Option<Layout>> {

@@ -79,18 +79,29 @@ impl Spelling for TrinoSpelling {
         to: &DataType,
     ) -> Option<String> {
         let iso = || format!(r"trim(regexp_replace({value}, '^\s*(\d{{4}})[-/](\d\d?)[-/](\d\d?)[T ]?', '$1-$2-$3 '))");
+        let from_half_day = |text: &str| {
+            let half_day_if = |pattern| format!("IF({}, 12, 0)", self.matches(text, pattern));
+            let digits = cast(&format!("regexp_replace({text}, ' ?[AaPp][Mm] *', '')"), &to.sql);
+            format!("date_add('hour', {} - {}, {digits})", half_day_if("[Pp]"), half_day_if(r"(^|\s)12:"))
+        };
         Some(match (from.family, to.family) {
             (Family::Text(_), Family::Integer { .. }) => {
                 cast(&cast(&format!("trim({value})"), "decimal(38,0)"), &to.sql)
             }
             (Family::Text(_), Family::Date) => cast(&format!("split_part({}, ' ', 1)", iso()), &to.sql),
             (Family::Text(_), Family::Timestamp { .. }) => format!(
-                "CASE WHEN {} THEN {} ELSE {} END",
+                "CASE WHEN {} THEN {} WHEN {} THEN {} ELSE {} END",
                 self.matches(value, &ends_in_zone()),
                 cast(&locally(&cast(&iso(), "timestamp(6) with time zone")), &to.sql),
+                self.matches(value, "[Mm]"),
+                from_half_day(&iso()),
                 cast(&iso(), &to.sql),
             ),
             (Family::Text(_), Family::Text(_)) => return None,
+            (Family::Text(_), _) if to.sql == "time(6)" => {
+                let text = format!("trim({value})");
+                format!("IF({}, {}, {})", self.matches(value, "[Mm]"), from_half_day(&text), cast(&text, &to.sql))
+            }
             (Family::Text(_), _) if to.sql == "varbinary" => format!("to_utf8({value})"),
             (Family::Text(_), _) => cast(&format!("trim({value})"), &to.sql),
             (_, Family::Text(None)) => self.text(value, Some(from)),

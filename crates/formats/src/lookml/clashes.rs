@@ -61,7 +61,10 @@ fn without_database(sql: &str, settings: &Settings) -> String {
         let is_database = match &settings.target {
             Target::DuckDb(path) => path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(&word.value)),
             Target::Postgres(_) => is_period(at + 3),
-            Target::BigQuery(_) | Target::Trino(_) => false,
+            Target::Trino(url) => {
+                is_period(at + 3) && url.path().split('/').nth(1).is_some_and(|it| it.eq_ignore_ascii_case(&word.value))
+            }
+            Target::BigQuery(_) => false,
         };
         if is_database && is_period(at + 1) && !is_period(at.wrapping_sub(1)) {
             kept += &sql[from..range.start];

@@ -138,8 +138,7 @@ pub fn locate(target: &mut Target, location: Option<&str>) {
 /// Where tables go when the project names no schema.
 pub fn default_schema(target: &Target) -> Option<String> {
     match target {
-        Target::Trino(url) => url.path_segments()?.nth(1).filter(|schema| !schema.is_empty()).map(str::to_owned),
         Target::BigQuery(url) => url.path_segments()?.next().filter(|schema| !schema.is_empty()).map(str::to_owned),
-        other => other.dialect().default_schema().map(str::to_owned),
+        other => other.current_schema().map(str::to_owned),
     }
 }

@@ -98,6 +98,9 @@ pub(super) fn write(
     }
 
     let reshape = stored.map(|stored| reshape_empty(&stored.columns, &columns)).unwrap_or_default();
+    if stored.is_some() && method != Method::Refresh {
+        subject.spare_views(work, &reshape)?;
+    }
     let disturbs_views = method == Method::Recreate || method != Method::Refresh && !reshape.disturbed().is_empty();
     let views = if disturbs_views { work.session.dependent_views(&model.table)? } else { Vec::new() };
     let is_deferred = |it: &Attachment| hooks_define && !matches!(it.role, Role::OfColumn | Role::OfTable);
@@ -161,7 +164,7 @@ pub(super) fn write(
             let create = planner.create(&shape, sql, method == Method::Swap);
             subject.publish(work, create, &state, staged.as_ref().map(|batch| batch.table.as_str()))?;
             match &staged {
-                _ if is_final => {}
+                _ if is_final => work.published = !work.is_plan() && !work.is_rehearsal(),
                 Some(batch) => work.run([planner.fill(&model.table, batch.clone(), true)])?,
                 None if kind == RelationKind::Table => _ = clean(work, name.clone(), true, &mut state)?,
                 None => {}

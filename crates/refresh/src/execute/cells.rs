@@ -11,7 +11,7 @@ pub(super) fn values(sample: Sample) -> Vec<Values> {
         let value = match (cell, column.data_type.family) {
             (None, _) => Value::Null,
             (Some(text), _) if column.data_type.sql.ends_with("[]") => list(&text).unwrap_or(Value::Text(text)),
-            (Some(text), _) if column.data_type.sql.starts_with("ARRAY<") => {
+            (Some(text), _) if ["ARRAY<", "array("].iter().any(|it| column.data_type.sql.starts_with(it)) => {
                 json_list(&text).unwrap_or(Value::Text(text))
             }
             (Some(text), Family::Boolean) => Value::Boolean(text == "true"),
@@ -31,7 +31,8 @@ pub(super) fn values(sample: Sample) -> Vec<Values> {
 fn json_list(text: &str) -> Option<Value> {
     let item = |item: serde_json::Value| match item {
         serde_json::Value::String(text) => Some(Value::Text(text)),
-        serde_json::Value::Object(_) => None,
+        serde_json::Value::Null => Some(Value::Null),
+        serde_json::Value::Object(_) | serde_json::Value::Array(_) => None,
         other => Some(Value::Text(other.to_string())),
     };
     serde_json::from_str::<Vec<_>>(text).ok()?.into_iter().map(item).collect::<Option<_>>().map(Value::List)

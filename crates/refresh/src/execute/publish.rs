@@ -2,11 +2,12 @@
 //! tried on a copy if it might be unwanted, and the engine is told how to finish the run should nobody else.
 
 use dripstone_engine::{Access, Changed, Publication};
-use dripstone_model::{Context, Format, Sql, TableName, tokens};
+use dripstone_model::{Context, Diagnostic, Format, Sql, TableName, tokens};
 
 use super::subject::Subject;
 use super::table::{check_own_assertions, withholding};
 use super::{Failure, Outcome, Work};
+use crate::plan::columns::Reshape;
 use crate::plan::{Effect, Step};
 use crate::state::{RECOVERED, Record, State};
 use crate::{Action, Counts, Report};
@@ -86,6 +87,28 @@ impl Subject<'_> {
             ..state
         });
         Ok(())
+    }
+
+    /// Refuses a change of columns that would break others' views, where trying them afterwards would be too late.
+    pub(super) fn spare_views(&self, work: &mut Work, reshape: &Reshape) -> Outcome<()> {
+        let (disturbed, dialect) = (reshape.disturbed(), work.planner.spelling.dialect());
+        if work.planner.capabilities.transactions || work.is_plan() || disturbed.is_empty() && reshape.add.is_empty() {
+            return Ok(());
+        }
+        let mut broken = Vec::new();
+        for view in work.session.dependent_views(&self.job.model.table)? {
+            let is_hit = view.columns.is_none_or(|read| read.iter().any(|name| disturbed.contains(&name.as_str())));
+            let is_others = is_hit && !self.job.views.contains_key(&view.name.folded(dialect));
+            if is_others && work.record(&view.name)?.state.is_none_or(|state| state.kind != "assertion") {
+                broken.push(format!("view `{}`", view.name));
+            }
+        }
+        if broken.is_empty() {
+            return Ok(());
+        }
+        Err(Diagnostic::new(format!("{} would not survive this change of columns", broken.join(", ")))
+            .hint("nothing was changed; adapt or drop what is named, then run again")
+            .into())
     }
 
     /// Whether the write has to be seen before it is made.
