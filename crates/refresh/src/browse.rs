@@ -1,13 +1,12 @@
 //! Looks at tables on behalf of a person: their first rows, and where each model stands.
 
-use std::collections::HashMap;
-
 use dripstone_engine::{Column, RelationKind, Row};
 use dripstone_model::{Diagnostic, Graph, Model, TableName};
+use jiff::Timestamp;
 
 use crate::execute::{Outcome, Work, Worker};
 use crate::state::{self, PartRecord, PastRun};
-use crate::{Sample, Warehouse};
+use crate::{Action, Report, Sample, Warehouse};
 
 /// Which rows of a table to show.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +30,8 @@ pub struct Standing {
     /// As `definition_of` gave it at the last successful run.
     pub definition: Option<String>,
     pub last_run: Option<PastRun>,
+    /// The start of the last run that wrote rows.
+    pub written_at: Option<Timestamp>,
     pub failed_partitions: u64,
 }
 
@@ -41,6 +42,13 @@ pub struct Partitions {
     pub of_rebuild: bool,
     /// Why those that are waiting could not be listed.
     pub unlisted: Option<Diagnostic>,
+}
+
+impl Report {
+    /// It was skipped because its table needed nothing, and not because it could not be run.
+    pub fn needed_nothing(&self) -> bool {
+        self.action == Action::Skip && self.record.is_some()
+    }
 }
 
 impl Warehouse<'_> {
@@ -65,29 +73,30 @@ impl Warehouse<'_> {
     }
 
     /// One for each model, in a few queries however many there are.
-    pub fn standings(&mut self, graph: &Graph) -> Result<Vec<Standing>, Diagnostic> {
-        self.prepare()?;
-        let (dialect, planner) = (self.planner.spelling.dialect(), self.planner);
+    pub fn standings(&self, graph: &Graph) -> Result<Vec<Standing>, Diagnostic> {
+        // This may follow a run, whose ledger `prepare` would start afresh.
+        let planner = self.planner;
         let read = |work: &mut Work| {
             let session = &mut *work.session;
+            if !state::exists(session)? {
+                return Ok(Default::default());
+            }
             Ok((
                 state::records(session, &planner)?,
                 PastRun::newest_of_each(session, &planner)?,
                 PartRecord::failures_of_each(session, &planner)?,
             ))
         };
-        let (records, runs, failures): (HashMap<_, _>, HashMap<_, _>, HashMap<_, _>) = match self.has_state {
-            true => Worker::new(self).transaction(&state::own_table("runs"), &[], read)?,
-            false => Default::default(),
-        };
+        let (records, runs, failures) = Worker::new(self).transaction(&state::own_table("runs"), &[], read)?;
         let standing = |model: &Model| {
             let key = planner.filed(&model.table);
             let failed = |table: &TableName| failures.get(table).copied().unwrap_or(0);
             let failed_in_draft =
-                model.partitioner.as_ref().map_or(0, |_| failed(&planner.draft(model).folded(dialect)));
+                model.partitioner.as_ref().map_or(0, |_| failed(&planner.filed(&planner.draft(model))));
             Standing {
                 definition: records.get(&key).and_then(|record| record.state.as_ref()?.definition.clone()),
-                last_run: runs.get(&key).cloned(),
+                last_run: runs.get(&key).map(|(run, _)| run.clone()),
+                written_at: runs.get(&key).and_then(|(_, written_at)| *written_at),
                 failed_partitions: failed(&key).max(failed_in_draft),
             }
         };

@@ -94,6 +94,26 @@ test("a save stops that model's query and no other, and what waited for it is st
   await holds(served, "reader", ["2"]);
 });
 
+test("a table is behind until it follows its input, and is skipped while that is unchanged", async (t) => {
+  const served = project(t, {
+    "definitions/log.sqlx": append(1),
+    "definitions/total.sqlx": `config { type: "incremental", incrementalStrategy: "auto" } SELECT sum(n) AS n FROM \${ref("log")}`,
+  });
+  await served.run(["run"]);
+  await served.serve();
+  const refresh = async (name) =>
+    (await served.api("jobs?wait=true", { action: "refresh", models: [name] })).reports[0];
+  const status = async () => (await served.api("state")).models["main.total"].status;
+  await refresh("log");
+  assert.equal(await status(), "behind");
+  await refresh("total");
+  assert.equal((await refresh("total")).action, "skip");
+  assert.deepEqual([await status(), await rowsOf(served, "total")], ["built", ["2"]]);
+  await served.query("insert into log values (5)");
+  await refresh("total");
+  assert.deepEqual(await rowsOf(served, "total"), ["7"]);
+});
+
 test("Ctrl-C rolls back what is running", async (t) => {
   const served = await project(t, { "definitions/slow.sqlx": table(ENDLESS) }).serve();
   await served.api("jobs", { action: "refresh" });

@@ -155,11 +155,33 @@ test("markup in cells, names, descriptions and errors stays text", async (t) => 
   await page.holds([script]);
   await page.tab("Columns");
   await page.holds([image, "VARCHAR", script]);
-  for (const name of ["Source", "Next run"]) {
-    await page.tab(name);
-    await page.locator(".body .code", { hasText: script }).waitFor();
-  }
+  await page.tab("Source");
+  await page.locator(".code.numbered", { hasText: script }).waitFor();
+  await page.tab("Next run");
+  await page.press("Full rebuild");
+  await page.locator(".code", { hasText: script }).waitFor();
   assert.equal(await page.locator("body script, body img:not([src='icon.svg'])").count(), 0);
+});
+
+test("verify shows what differs, and a repair mends it", async (t) => {
+  const served = project(t, {
+    "definitions/t.sqlx": 'config { type: "incremental", uniqueKey: ["id"] } SELECT * FROM src',
+  });
+  await served.query("create table src as from (values (1, 'a'), (2, 'b')) v(id, v)");
+  await served.run(["run"]);
+  const page = await open(t, await served.serve(), "main.t/verify");
+  await page.press("Verify now");
+  await page.sees("equals a full rebuild");
+  await served.query("delete from src where id = 1; update src set v = '<b>'");
+  await page.press("Verify again");
+  await page.sees("1 extra row, 1 changed row");
+  await page.looks("t", "differs");
+  assert.deepEqual(await page.locator("td.differs").allTextContents(), ["b", "<b>"]);
+  await page.press("Repair…");
+  await page.agree("Repair");
+  await page.looks("t", "built");
+  await page.tab("Rows");
+  await page.holds(["2", "<b>"]);
 });
 
 test("a window model shows its periods, its next SQL and its state", async (t) => {

@@ -2,7 +2,7 @@
 
 import { get, modelPath, post, problemOf } from "./api.js";
 import { confirmed, menu, toast } from "./overlays.js";
-import { lookOf, store } from "./store.js";
+import { href, store } from "./store.js";
 import { dot, prose } from "./widgets.js";
 import { capital, clock, count } from "./words.js";
 
@@ -45,10 +45,23 @@ export async function restore(model) {
   if (await confirmed(`Restore ${model.label}?`, text, "Restore")) start({ action: "restore", models: [model.name] });
 }
 
+/** @param {Model} model */
+export function verify(model) {
+  location.assign(href(model.name, "verify"));
+  start({ action: "verify", models: [model.name] });
+}
+
+/** @param {Model} model */
+export async function repair(model) {
+  const text = `This compares \`${model.name}\` on ${store.project.target} with a full rebuild again, and writes the difference. Rows that the query no longer gives are deleted. If the table holds history, it is kept for a while, and Restore brings it back.`;
+  if (await confirmed(`Repair ${model.label}?`, text, "Repair")) start({ action: "repair", models: [model.name] });
+}
+
 /** @param {Event} event @param {Model} model */
 export function chooseRefresh(event, model) {
-  if (model.kind !== "incremental") return refresh(model);
-  const isHeld = ["edited", "failed"].includes(store.standings.get(model.name)?.status ?? "");
+  if (!model.strategy) return refresh(model);
+  const isHeld =
+    model.kind === "incremental" && ["edited", "failed"].includes(store.standings.get(model.name)?.status ?? "");
   menu(event, [
     { title: "Incremental refresh", text: "Do only the new work", act: () => refresh(model) },
     isHeld && {
@@ -73,8 +86,8 @@ export function chooseMore(event, model) {
       text: "Then refresh all that reads it",
       act: () => refresh(model, { downstream: true }),
     },
-    // `change_mode: manual` holds these too.
-    model.kind !== "incremental" && lookOf(model.name) === "failed" && model.has_rows && fullRefresh(model),
+    model.verifiable && { title: "Verify", text: "Compare the table with a full rebuild", act: () => verify(model) },
+    model.kind === "table" && !model.strategy && fullRefresh(model),
     model.has_rows &&
       model.kind !== "declaration" &&
       model.kind !== "assertion" && {

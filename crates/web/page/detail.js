@@ -12,11 +12,12 @@ import { rows } from "./tabs/rows.js";
 import { runs } from "./tabs/runs.js";
 import { source } from "./tabs/source.js";
 import { state } from "./tabs/state.js";
+import { verify } from "./tabs/verify.js";
 import { ago, badge, button, dataGrid, empty, iconButton, note, problemCard, prose } from "./widgets.js";
 import { count, duration, LOOKS, outcome } from "./words.js";
 
 /** @type {Tab[]} */
-const TABS = [rows, source, plan, columns, partitions, periods, runs, state];
+const TABS = [rows, source, plan, columns, partitions, periods, runs, state, verify];
 
 const heading = h("header", { class: "heading" });
 const alerts = h("div", { class: "alerts" });
@@ -35,7 +36,7 @@ function drawHeading(model) {
   const jobs = isBusy ? openJobs() : [];
   const job = look === "running" ? jobs[0] : (jobs.find((it) => it.models.includes(model.name)) ?? jobs[0]);
   show(heading, [model, look, run, job?.id], () => {
-    const isMenu = model.kind === "incremental";
+    const isMenu = !!model.strategy;
     const refresh = button("Refresh", (event) => isBusy || chooseRefresh(event, model), {
       style: "primary",
       icon: "refresh",
@@ -107,7 +108,8 @@ async function drawAlerts(model, facts) {
     return [
       report.errors.map((error) => problemCard(error)),
       report.sample && dataGrid(report.sample),
-      report.action === "skip" && note(`last time: ${report.reason}`),
+      report.action === "skip" &&
+        h("p", { class: "muted" }, "The last refresh did nothing: ", prose(report.reason), "."),
       report.notes.map(note),
     ];
   });

@@ -44,6 +44,11 @@ function drawHeader() {
         )
       : button("Reload files", reload, { style: "quiet" }),
     work,
+    button("Verify all", () => start({ action: "verify" }), {
+      icon: "check",
+      style: "quiet",
+      disabled: !models.some((model) => model.verifiable),
+    }),
     button("Refresh all", () => start({ action: "refresh" }), { icon: "refresh", disabled: !models.length }),
     iconButton("theme", "Switch between light and dark", switchTheme),
     iconButton("keys", "Keyboard shortcuts", showKeys),
@@ -62,7 +67,7 @@ function drawWork() {
     result.textContent = result.title = jobResult(job) + (queued.length ? ` · ${queued.length} more queued` : "");
     Object.assign(progress, { max: job.total || 1, value: job.done });
   }
-  const failed = modelsThatLook("failed", "broken").length;
+  const failed = modelsThatLook("failed", "broken", "differs").length;
   const mark = job ? "Running · " : failed ? `${failed} failed · ` : "";
   document.title = `${mark}${store.project.name} · Dripstone`;
 }

@@ -7,7 +7,7 @@ import { fill, h, show } from "./dom.js";
 import { jobLook } from "./header.js";
 import { href, lookOf, modelNamed, modelsThatLook, store } from "./store.js";
 import { ago, button, dot, empty, grid, problemCard, prose, section } from "./widgets.js";
-import { capital, count, duration, jobResult, jobTitle, number, outcome, storesRows, written } from "./words.js";
+import { capital, count, duration, jobResult, jobTitle, number, outcome, storesRows, tally, written } from "./words.js";
 
 const MOST_LISTED = 50;
 
@@ -16,9 +16,9 @@ const activity = h("div");
 const latest = h("div");
 export const overview = h("div", { class: "overview" }, h("div", {}, attention, latest), activity);
 
-/** @param {string} name */
-const modelLink = (name) =>
-  h("a", { class: "link", href: href(name), "data-key": name, title: name }, modelNamed(name)?.label ?? name);
+/** @param {string} name @param {string} [tab] */
+const modelLink = (name, tab) =>
+  h("a", { class: "link", href: href(name, tab), "data-key": name, title: name }, modelNamed(name)?.label ?? name);
 
 /** @template T @param {T[]} items @param {(item: T) => Child} draw */
 const some = (items, draw) => [
@@ -48,6 +48,7 @@ function drawAttention() {
   const [failed, fresh, edited, behind] = /** @type {Look[]} */ (["failed", "new", "edited", "behind"]).map((look) =>
     modelsThatLook(look),
   );
+  const differing = modelsThatLook("differs");
   const isSettled = !modelsThatLook("queued", "running", "unknown").length;
   /** @param {Model} model */
   const why = ({ name }) => {
@@ -59,13 +60,13 @@ function drawAttention() {
     warnings,
     isSettled,
     failed.map(why),
-    [failed, fresh, edited, behind].map((models) => models.map((it) => it.name)),
+    [failed, differing, fresh, edited, behind].map((models) => models.map((it) => it.name)),
   ];
   show(attention, facts, () => {
     const calm = watching
       ? "Save a model's file, and it is refreshed here."
       : "Files are not watched. Reload them after an edit.";
-    const isCalm = ![errors, failed, fresh, edited, behind].some((list) => list.length);
+    const isCalm = ![errors, failed, differing, fresh, edited, behind].some((list) => list.length);
     return section(
       "Needs attention",
       isCalm &&
@@ -83,6 +84,15 @@ function drawAttention() {
           dot(lookOf(model.name)),
           modelLink(model.name),
           h("span", { class: "muted grow" }, prose(why(model))),
+        ),
+      ),
+      some(differing, ({ name }) =>
+        h(
+          "div",
+          { class: "line" },
+          dot("differs"),
+          modelLink(name, "verify"),
+          h("span", { class: "muted grow" }, "differs from a full rebuild"),
         ),
       ),
       offer(fresh, "new", "not built yet", "Build"),
@@ -115,19 +125,23 @@ function drawLatest() {
   show(latest, newest, () => newest.length > 0 && section("Latest runs", newest.map(line)));
 }
 
+/** @param {Outcome} report @returns {Look} */
+function lookOfReport({ action, difference }) {
+  if (action !== "skip") return action === "fail" ? "failed" : "built";
+  return !difference ? "disabled" : tally(difference) ? "differs" : "built";
+}
+
+/** @param {Outcome} report */
+const rank = (report) => ["failed", "differs", "built", "disabled"].indexOf(lookOfReport(report));
+
 /** @param {Job} job @param {HTMLElement} into */
 async function drawReports(job, into) {
   try {
     const { reports } = /** @type {{ reports: Outcome[] }} */ (await get(`jobs/${job.id}`));
-    const sorted = reports.toSorted((a, b) => Number(b.action === "fail") - Number(a.action === "fail"));
+    const sorted = reports.toSorted((a, b) => rank(a) - rank(b));
     /** @param {Outcome} it */
     const row = (it) => [
-      h(
-        "span",
-        { class: "with-dot" },
-        dot(it.action === "fail" ? "failed" : it.action === "skip" ? "disabled" : "built"),
-        modelLink(it.name),
-      ),
+      h("span", { class: "with-dot" }, dot(lookOfReport(it)), modelLink(it.name)),
       prose(outcome(it.kind, it)),
       duration(it.seconds),
     ];

@@ -20,6 +20,7 @@ interface Model {
   parents: number[];
   has_rows: boolean;
   protected: boolean;
+  verifiable: boolean;
   partitioned: boolean;
   windowed: boolean;
   scheduled: boolean;
@@ -30,6 +31,7 @@ interface ModelDetail extends Model {
   line: number | null;
   errors: Problem[];
   report: Outcome | null;
+  verification: (Outcome & { at: string; is_outdated: boolean }) | null;
   printed: string[];
 }
 
@@ -70,12 +72,28 @@ interface Outcome extends Counts {
   action: string;
   reason: string;
   seconds: number;
+  bytes_estimated: number | null;
   notes: string[];
   errors: Problem[];
   sample: Table | null;
+  difference: Difference | null;
 }
 
-type Status = "unknown" | "new" | "built" | "behind" | "edited" | "failed" | "broken" | "disabled" | "source";
+interface Tally {
+  missing: number;
+  extra: number;
+  changed: number;
+}
+
+interface Difference extends Tally {
+  key: string[];
+  sample: Table;
+  period_count: number;
+  periods: (Tally & { period: string })[];
+}
+
+type Status =
+  "unknown" | "new" | "built" | "behind" | "differs" | "edited" | "failed" | "broken" | "disabled" | "source";
 type Look = Status | "queued" | "running";
 
 interface Standing {

@@ -4,6 +4,7 @@
 export const LOOKS = {
   failed: ["Failed", "Its last run failed"],
   broken: ["Broken", "Its file has errors"],
+  differs: ["Differs", "Its last verify found rows that differ from a full rebuild"],
   running: ["Running", "It is being worked on"],
   queued: ["Queued", "It is waiting for its turn"],
   edited: ["Edited", "Its definition has changed since its last run"],
@@ -23,6 +24,12 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {number} value */
+export function bytes(value) {
+  const power = Math.min(5, Math.floor(Math.log2(value || 1) / 10));
+  return `${Number((value / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+}
 
 /** @param {number} seconds */
 export function duration(seconds) {
@@ -50,6 +57,15 @@ export function written(counts) {
   const verbs = /** @type {const} */ (["inserted", "updated", "deleted"]);
   const parts = verbs.filter((verb) => counts[verb]).map((verb) => `${number(counts[verb])} ${verb}`);
   return parts.join(", ") || "no rows written";
+}
+
+/** Empty if nothing differs. @param {Tally} counts */
+export function tally(counts) {
+  const kinds = /** @type {const} */ (["missing", "extra", "changed"]);
+  return kinds
+    .filter((kind) => counts[kind])
+    .map((kind) => count(counts[kind], `${kind} row`))
+    .join(", ");
 }
 
 /** @param {string} kind */
@@ -81,6 +97,7 @@ export function jobResult(job) {
   if (job.status === "queued") return "queued";
   if (job.status === "running") return `${number(job.done)} of ${number(job.total)}`;
   const verbs = /** @type {const} */ (["succeeded", "failed", "skipped"]);
-  const parts = verbs.filter((verb) => job[verb]).map((verb) => `${number(job[verb])} ${verb}`);
+  const names = job.action === "verify" ? ["equal", "not equal", "skipped"] : verbs;
+  const parts = verbs.flatMap((verb, at) => (job[verb] ? `${number(job[verb])} ${names[at]}` : []));
   return [...(job.status === "cancelled" ? ["cancelled"] : []), ...parts].join(", ") || "nothing to do";
 }

@@ -2,11 +2,12 @@
 
 use dripstone_engine::{Column, Row};
 use dripstone_model::{Diagnostic, Graph, Kind, Secrets, Strategy};
-use dripstone_refresh::{PastRun, Report};
+use dripstone_refresh::{Check, Difference, PastRun, Report, Tally};
 use serde_json::{Value, json};
 
 /// In characters. A page cannot show more, and a table of documents would stall it.
 const LONGEST_CELL: usize = 2000;
+const MOST_PERIODS: usize = 100;
 
 pub fn diagnostic(error: &Diagnostic, secrets: &Secrets) -> Value {
     let at = error.location.as_ref();
@@ -45,9 +46,26 @@ pub fn report(report: &Report, secrets: &Secrets) -> Value {
         "updated": report.counts.updated,
         "deleted": report.counts.deleted,
         "seconds": report.elapsed.as_millis() as f64 / 1000.0,
+        "bytes_billed": report.usage.bytes_billed,
+        "bytes_estimated": report.usage.bytes_estimated,
         "notes": report.notes,
         "errors": diagnostics(&report.errors, secrets),
         "sample": report.sample.as_ref().map(|sample| table(&sample.columns, &sample.rows)),
+        "difference": report.difference.as_ref().map(|it| difference(it, secrets)),
+    })
+}
+
+fn difference(difference: &Difference, secrets: &Secrets) -> Value {
+    let Difference { rows, key, sample, periods, .. } = difference;
+    let period = |(period, it): &(String, Tally)| json!({ "period": secrets.redact(period), "missing": it.missing, "extra": it.extra, "changed": it.changed });
+    json!({
+        "missing": rows.missing,
+        "extra": rows.extra,
+        "changed": rows.changed,
+        "key": key,
+        "sample": table(&sample.columns, &sample.rows),
+        "period_count": periods.len(),
+        "periods": periods.iter().rev().take(MOST_PERIODS).map(period).collect::<Value>(),
     })
 }
 
@@ -72,13 +90,14 @@ pub fn model(graph: &Graph, index: usize) -> Value {
         "label": model.table.name,
         "kind": model.kind.name(),
         "format": model.format.name(),
-        "strategy": incremental.map(|it| it.strategy.name()),
+        "strategy": model.strategy_name(),
         "file": model.origin.as_ref().map(|origin| &origin.file.path),
         "description": model.docs.description,
         "tags": model.tags,
         "parents": graph.parents(index),
         "has_rows": model.has_relation() || model.kind == Kind::Declaration,
         "protected": incremental.is_some_and(|it| it.protected),
+        "verifiable": Check::applies_to(model),
         "partitioned": model.partitioner.is_some(),
         "windowed": incremental.is_some_and(|it| matches!(it.strategy, Strategy::Window(_))),
         "scheduled": !model.schedule.triggers.is_empty(),

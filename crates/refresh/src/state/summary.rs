@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use dripstone_engine::{Result, Row, Session};
 use dripstone_model::{Model, TableName};
+use jiff::Timestamp;
 
 use super::log::NEWEST_FIRST;
-use super::{PartRecord, PastRun, cell, own_table};
+use super::{PartRecord, PastRun, cell, instant, own_table};
 use crate::plan::Planner;
 
 fn by_table<T>(rows: Vec<Row>, value: impl Fn(&[Option<String>]) -> T) -> HashMap<TableName, T> {
@@ -16,15 +17,22 @@ fn by_table<T>(rows: Vec<Row>, value: impl Fn(&[Option<String>]) -> T) -> HashMa
 }
 
 impl PastRun {
-    pub(crate) fn newest_of_each(session: &mut dyn Session, planner: &Planner) -> Result<HashMap<TableName, Self>> {
+    /// Each with the start of the last that wrote rows.
+    pub(crate) fn newest_of_each(
+        session: &mut dyn Session,
+        planner: &Planner,
+    ) -> Result<HashMap<TableName, (Self, Option<Timestamp>)>> {
         let rows = session.query(&format!(
-            "SELECT table_schema, table_name, {} FROM (SELECT r.*, row_number() OVER \
+            "SELECT table_schema, table_name, {}, {} FROM (SELECT r.*, \
+             max(CASE WHEN inserted + updated + deleted > 0 THEN started_at END) OVER \
+             (PARTITION BY table_schema, table_name) AS written_at, row_number() OVER \
              (PARTITION BY table_schema, table_name ORDER BY {NEWEST_FIRST}) AS place FROM {} AS r) AS r \
              WHERE place = 1",
+            planner.text("written_at"),
             Self::columns(planner),
             planner.runs()
         ))?;
-        Ok(by_table(rows, Self::from_row))
+        Ok(by_table(rows, |row| (Self::from_row(&row[1..]), row[0].is_some().then(|| instant(&row[0])))))
     }
 }
 

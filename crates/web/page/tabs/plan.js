@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { toast } from "../overlays.js";
 import { lookOf, store } from "../store.js";
 import { badge, button, empty, note, problemCard, prose, segments } from "../widgets.js";
-import { capital } from "../words.js";
+import { bytes, capital, storesRows } from "../words.js";
 
 /** @type {Record<string, [Look, string]>} */
 const VERDICTS = {
@@ -38,13 +38,14 @@ export const plan = {
           { class: "grow" },
           full && next.reason === "--full-refresh" ? "A full refresh was asked for" : prose(capital(next.reason)),
         ),
-        model.kind === "incremental" &&
+        next.bytes_estimated !== null && h("span", { class: "tag" }, `reads about ${bytes(next.bytes_estimated)}`),
+        storesRows(model.kind) &&
           !model.protected &&
           segments(
-            "Kind of refresh",
+            "Show the SQL of",
             [
-              [false, "Incremental"],
-              [true, "Full"],
+              [false, "Usual run"],
+              [true, "Full rebuild"],
             ],
             full,
             (full) => choose({ full }),

@@ -15,7 +15,7 @@ export function notBuilt(model) {
   const build = button(
     lacksInputs ? "Build with upstream" : "Build now",
     () => refresh(model, { upstream: lacksInputs }),
-    { style: "build" },
+    { style: "starts" },
   );
   return empty(
     "Not built yet",

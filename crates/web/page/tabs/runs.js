@@ -26,7 +26,9 @@ export const runs = {
     /** @param {Run} run */
     const row = (run) => [
       h("span", { class: "whole" }, clock(run.started_at)),
-      run.action === "fail" ? badge("failed") : badge("built", hasRows ? capital(run.action) : "Succeeded"),
+      run.action === "fail"
+        ? badge("failed")
+        : badge(run.action === "skip" ? "disabled" : "built", hasRows ? capital(run.action) : "Succeeded"),
       ...(hasRows ? [run.inserted, run.updated, run.deleted].map(some) : []),
       duration(run.seconds),
       prose(run.reason),

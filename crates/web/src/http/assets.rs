@@ -43,6 +43,7 @@ const FILES: &[(&str, &str)] = files![
     "tabs/runs.js",
     "tabs/source.js",
     "tabs/state.js",
+    "tabs/verify.js",
     "widgets.js",
     "words.js",
 ];

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use dripstone_model::{Diagnostic, Model};
-use dripstone_refresh::PartChoice;
+use dripstone_refresh::{Check, PartChoice};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -75,6 +75,7 @@ fn order(snapshot: &Snapshot, asked: Asked) -> Result<Order, Refused> {
     let has_parts = parts != PartChoice::Changed;
     let ways = [asked.full, asked.keep_history, has_parts].into_iter().filter(|&it| it).count();
     let is_protected = |model: &&Model| model.incremental().is_some_and(|it| it.protected);
+    let compares = matches!(asked.action, Task::Verify | Task::Repair);
     let faults = [
         (asked.models.is_some() && named.is_empty(), "`models` is empty; leave it out to mean every model"),
         (ways > 1, "`full`, `keep_history` and partitions exclude each other"),
@@ -87,7 +88,11 @@ fn order(snapshot: &Snapshot, asked: Asked) -> Result<Order, Refused> {
             has_parts && only.is_none_or(|it| it.partitioner.is_none() || it.incremental().is_none()),
             "partitions can be picked only for one incremental model that has them",
         ),
-        (asked.full && models.iter().any(is_protected), "a protected table is never rebuilt"),
+        (
+            (asked.full || asked.action == Task::Repair) && models.iter().any(is_protected),
+            "a protected table is never rebuilt or repaired",
+        ),
+        (compares && !models.iter().all(|model| Check::applies_to(model)), "only a table can be verified or repaired"),
     ];
     if let Some((_, fault)) = faults.into_iter().find(|(applies, _)| *applies) {
         return Err(Refused::new(StatusCode::UNPROCESSABLE_ENTITY, Diagnostic::new(fault)));
@@ -97,6 +102,7 @@ fn order(snapshot: &Snapshot, asked: Asked) -> Result<Order, Refused> {
         Some(_) => snapshot.project.graph.relatives(&named, asked.upstream, asked.downstream),
         None => (0..snapshot.names.len()).collect(),
     };
+    chosen.retain(|&position| !compares || Check::applies_to(&snapshot.models()[position]));
     if asked.action == Task::Refresh {
         let assertions = chosen.iter().flat_map(|&position| snapshot.project.graph.own_assertions(position));
         chosen.extend(assertions.filter_map(|it| snapshot.position(&it.table.to_string())).collect::<Vec<_>>());

@@ -79,6 +79,12 @@ pub async fn model(service: App, Path(name): Path<String>) -> Answer {
     answer["line"] = json!(model.origin.as_ref().map(|origin| origin.line));
     answer["errors"] = json::diagnostics(&model.errors, &project.secrets);
     answer["report"] = json!(entry.and_then(|entry| Some(&entry.report.as_ref()?.1)));
+    answer["verification"] = json!(entry.and_then(|entry| {
+        let verification = entry.verification.as_ref()?;
+        let mut report = verification.report.clone();
+        (report["at"], report["is_outdated"]) = (json!(verification.at), json!(entry.has_run_since(verification.at)));
+        Some(report)
+    }));
     answer["printed"] = json!(entry.map(|entry| &entry.printed));
     Ok(Json(answer))
 }

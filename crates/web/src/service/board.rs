@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use dripstone_model::{Diagnostic, Kind};
-use dripstone_refresh::{Counts, Standing};
+use dripstone_refresh::Standing;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -28,6 +28,8 @@ pub enum Status {
     Built,
     /// Something that it reads has been written since.
     Behind,
+    /// Its last `verify` found differences, and it has not run since.
+    Differs,
     Edited,
     Failed,
     Broken,
@@ -55,8 +57,15 @@ pub struct Shown {
     version: u64,
 }
 
+pub struct Verification {
+    pub at: Timestamp,
+    pub differs: bool,
+    pub report: Value,
+}
+
 #[derive(Default)]
 pub struct Entry {
+    pub verification: Option<Verification>,
     pub standing: Option<Standing>,
     pub running_since: Option<Instant>,
     pub progress: Option<(usize, usize)>,
@@ -71,6 +80,12 @@ pub struct Entry {
     pub definition: Option<String>,
     pub shown: Shown,
     shown_at: u64,
+}
+
+impl Entry {
+    pub fn has_run_since(&self, instant: Timestamp) -> bool {
+        self.standing.as_ref().and_then(|it| it.last_run.as_ref()).is_some_and(|run| run.started_at > instant)
+    }
 }
 
 pub struct Board {
@@ -159,20 +174,22 @@ impl Board {
             let last_run = entry.standing.as_ref().and_then(|standing| standing.last_run.as_ref());
             let inputs_written = snapshot.project.graph.parents(position).iter().filter_map(|&it| written[it]).max();
             let is_stored = matches!(model.kind, Kind::Table | Kind::Incremental(_));
-            let wrote = last_run.filter(|run| run.counts != Counts::default()).map(|run| run.started_at);
-            written.push(if is_stored { wrote } else { inputs_written });
+            written.push(if is_stored { entry.standing.as_ref().and_then(|it| it.written_at) } else { inputs_written });
 
             let checked_at = last_run.map(|run| run.started_at).max(entry.checked_at);
+            let has_failed =
+                last_run.is_some_and(|run| run.action == "fail" && Some(run.started_at) > entry.checked_at);
             let status = match &entry.standing {
                 _ if !model.errors.is_empty() => Status::Broken,
                 _ if model.kind == Kind::Declaration => Status::Source,
                 _ if model.disabled => Status::Disabled,
                 None => Status::Unknown,
-                Some(it) if it.failed_partitions > 0 || last_run.is_some_and(|run| run.action == "fail") => {
-                    Status::Failed
-                }
+                Some(it) if it.failed_partitions > 0 || has_failed => Status::Failed,
                 Some(Standing { definition: None, .. }) => Status::New,
                 Some(it) if it.definition != snapshot.definitions[position] => Status::Edited,
+                Some(_) if entry.verification.as_ref().is_some_and(|it| it.differs && !entry.has_run_since(it.at)) => {
+                    Status::Differs
+                }
                 Some(_) if is_stored && inputs_written > checked_at => Status::Behind,
                 Some(_) => Status::Built,
             };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dripstone_refresh::{Action, Cancellation, PartChoice};
+use dripstone_refresh::{Action, Cancellation, PartChoice, Report};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 #[serde(rename_all = "snake_case")]
 pub enum Task {
     Refresh,
+    Verify,
+    Repair,
     Restore,
 }
 
@@ -42,6 +44,25 @@ impl Order {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Succeeded,
+    Failed,
+    Skipped,
+}
+
+impl Verdict {
+    /// A comparison that writes nothing is reported as a skip, whatever it finds.
+    pub fn of(report: &Report) -> Self {
+        match (report.action, &report.difference) {
+            (Action::Fail, _) => Self::Failed,
+            (Action::Skip, None) => Self::Skipped,
+            (Action::Skip, Some(difference)) if !difference.is_empty() => Self::Failed,
+            _ => Self::Succeeded,
+        }
+    }
+}
+
 pub struct Job {
     pub id: u64,
     pub order: Order,
@@ -52,7 +73,7 @@ pub struct Job {
     pub unfinished: BTreeSet<String>,
     /// What another run or program is keeping from it.
     pub waiting_for: Option<String>,
-    pub reports: Vec<(Action, Value)>,
+    pub reports: Vec<(Verdict, Value)>,
     /// Why it could not be done at all.
     pub error: Option<Value>,
 }
@@ -80,8 +101,8 @@ impl Job {
         self.started_at.is_some() && self.finished_at.is_none()
     }
 
-    fn tally(&self, action: Action) -> usize {
-        self.reports.iter().filter(|report| report.0 == action).count()
+    fn tally(&self, verdict: Verdict) -> usize {
+        self.reports.iter().filter(|report| report.0 == verdict).count()
     }
 
     pub fn summary(&self) -> Value {
@@ -89,7 +110,7 @@ impl Job {
             () if self.is_queued() => "queued",
             () if self.is_running() => "running",
             () if self.cancellation.is_cancelled() => "cancelled",
-            () if self.error.is_some() || self.tally(Action::Fail) > 0 => "failed",
+            () if self.error.is_some() || self.tally(Verdict::Failed) > 0 => "failed",
             () => "succeeded",
         };
         let order = &self.order;
@@ -106,9 +127,9 @@ impl Job {
             "waiting_for": self.waiting_for,
             "total": order.models.len(),
             "done": order.models.len() - self.unfinished.len(),
-            "succeeded": self.tally(Action::Build) + self.tally(Action::Increment),
-            "failed": self.tally(Action::Fail),
-            "skipped": self.tally(Action::Skip),
+            "succeeded": self.tally(Verdict::Succeeded),
+            "failed": self.tally(Verdict::Failed),
+            "skipped": self.tally(Verdict::Skipped),
             "error": self.error,
         })
     }

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use dripstone_engine::Access;
 use dripstone_model::{Diagnostic, TableName};
-use dripstone_refresh::{Action, Cancellation, Event, PastRun, Report, Request, Warehouse};
+use dripstone_refresh::{Action, Cancellation, Check, Counts, Event, PastRun, Report, Request, Warehouse};
 use jiff::Timestamp;
 
-use super::board::{Board, Entry};
+use super::board::{Board, Entry, Verification};
+use super::job::Verdict;
 use super::{Cause, Order, Service, Snapshot, Task};
 use crate::json;
 
@@ -50,8 +51,9 @@ impl Turn {
         let selected: Vec<_> =
             (0..snapshot.names.len()).filter(|&it| order.models.contains(&snapshot.names[it])).collect();
         let observer = |event: Event| self.observe(service, event);
-        let options =
-            (project.options)(Access::Write, graph.schemas_written(&selected), self.cancellation.clone(), &observer);
+        let check = Check { repair: order.task == Task::Repair, ..Check::default() };
+        let access = if order.task == Task::Verify { check.access() } else { Access::Write };
+        let options = (project.options)(access, graph.schemas_written(&selected), self.cancellation.clone(), &observer);
         let request = Request {
             full_refresh: order.full,
             keep_history: order.keep_history,
@@ -63,6 +65,7 @@ impl Turn {
             service.change(|board| board.job(self.id).map(|job| job.waiting_for = None));
             match order.task {
                 Task::Refresh => _ = warehouse.run(graph, &selected, &request, project.jobs)?,
+                Task::Verify | Task::Repair => _ = warehouse.verify(graph, &selected, &check, project.jobs)?,
                 Task::Restore => {
                     for &position in &selected {
                         observer(Event::Started(&graph.models()[position].table));
@@ -126,27 +129,43 @@ impl Turn {
         let (name, now, revision) = (report.table.to_string(), Timestamp::now(), board.revision);
         let is_told = !self.is_not_due(report);
         let is_cancelled = self.cancellation.is_model_cancelled(&report.table) && report.errors.is_empty();
-        let action = if is_cancelled && report.action == Action::Fail { Action::Skip } else { report.action };
-        let mut shown = json::report(report, &self.snapshot.project.secrets);
-        shown["action"] = action.name().into();
+        let mut report = report.clone();
+        if is_cancelled && report.action == Action::Fail {
+            report.action = Action::Skip;
+        }
+        let (action, shown) = (report.action, json::report(&report, &self.snapshot.project.secrets));
         if let Some(job) = board.job(self.id) {
             job.unfinished.remove(&name);
             job.waiting_for = None;
-            job.reports.extend(is_told.then(|| (action, shown.clone())));
+            job.reports.extend(is_told.then(|| (Verdict::of(&report), shown.clone())));
         }
         let Some(entry) = board.entries.get_mut(&name) else { return };
         (entry.running_since, entry.progress) = (None, None);
         if !is_told {
             return;
         }
-        (entry.report, entry.version) = (Some((now, shown)), revision);
+        entry.version = revision;
+        if matches!(self.order.task, Task::Verify | Task::Repair) {
+            let differs = action == Action::Skip && Verdict::of(&report) == Verdict::Failed;
+            if Verdict::of(&report) != Verdict::Skipped {
+                entry.verification = Some(Verification { at: now, differs, report: shown });
+            }
+            // A table that equals its rebuild is not behind.
+            entry.checked_at = entry.checked_at.max((Verdict::of(&report) == Verdict::Succeeded).then_some(now));
+            entry.report.take_if(|_| action == Action::Increment);
+            return;
+        }
+        entry.report = Some((now, shown));
         if action == Action::Skip {
+            entry.checked_at = entry.checked_at.max(report.needed_nothing().then_some(now));
             return;
         }
         // The survey after the job has the last word. This colours the graph until then.
         let standing = entry.standing.get_or_insert_default();
+        let started_at = now.checked_sub(report.elapsed).unwrap_or(now);
+        standing.written_at = standing.written_at.max((report.counts != Counts::default()).then_some(started_at));
         standing.last_run = Some(PastRun {
-            started_at: now.checked_sub(report.elapsed).unwrap_or(now),
+            started_at,
             seconds: report.elapsed.as_secs_f64(),
             action: action.name().to_owned(),
             reason: report.reason.clone(),

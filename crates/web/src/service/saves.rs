@@ -51,8 +51,10 @@ fn follow(board: &mut Board, before: &Snapshot, mut edited: Vec<usize>) {
     let is_unbuilt = |&it: &usize| matches!(statuses[it], Status::New | Status::Edited | Status::Failed);
     edited.extend((0..models.len()).filter(is_unbuilt).filter(is_saved).filter(|&it| !is_under_way(it)));
     // An edit that was undone before it ran leaves the table as it should be, unless it is committing right now.
-    edited
-        .retain(|&it| !matches!(statuses[it], Status::Built | Status::Behind) || interrupted.contains(&now.names[it]));
+    edited.retain(|&it| {
+        !matches!(statuses[it], Status::Built | Status::Behind | Status::Differs)
+            || interrupted.contains(&now.names[it])
+    });
 
     // Half-typed statements could delete rows that nothing keeps.
     let is_safe =
