@@ -226,6 +226,11 @@ pub trait Session: Send {
         Ok(None)
     }
 
+    /// Tidies one of Dripstone's own tables, on an engine where many small writes make it slow to read.
+    fn compact(&mut self, _table: &TableName) -> Result<()> {
+        Ok(())
+    }
+
     /// The working views that read the table or view, also through other views, each after those that it reads.
     fn dependent_views(&mut self, table: &TableName) -> Result<Vec<DependentView>>;
 

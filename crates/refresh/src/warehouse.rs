@@ -19,6 +19,9 @@ use crate::plan::{Planner, Step};
 use crate::state::{self, Kept, PartRecord, Record};
 use crate::{Action, Cancellation, Check, Event, Observer, Report, Request, scheduler};
 
+/// In runs of one table.
+const COMPACTED_EVERY: i64 = 10;
+
 pub struct Options<'a> {
     pub access: Access,
     /// Of the project's SQL.
@@ -157,6 +160,7 @@ impl<'a> Warehouse<'a> {
         let reports =
             scheduler::run(self, graph, selected, jobs, &|worker, index, follows| run.refresh(worker, index, follows));
         self.expire_kept();
+        self.compact_state(&reports);
         execute::prune(&mut Worker::new(self), graph, &reports);
         Ok(reports)
     }
@@ -223,6 +227,21 @@ impl<'a> Warehouse<'a> {
             self.prepare_if_allowed()?;
         }
         Ok(execute::query(&mut Worker::new(self), sql, sink)?)
+    }
+
+    fn compact_state(&self, reports: &[Report]) {
+        let is_round = |report: &Report| {
+            report.action != Action::Skip && report.record.as_ref().is_some_and(|it| it.sequence % COMPACTED_EVERY == 0)
+        };
+        if self.options.access == Access::Write
+            && !self.planner.capabilities.transactions
+            && reports.iter().any(is_round)
+        {
+            for table in ["runs", "partitions"].map(state::own_table) {
+                // Another run may be doing the same, and nothing depends on it.
+                _ = Worker::new(self).transaction(&table, &[], |work| Ok(work.session.compact(&table)?));
+            }
+        }
     }
 
     fn expire_kept(&self) {

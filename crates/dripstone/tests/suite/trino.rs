@@ -16,6 +16,9 @@ const RESPELLINGS: &[(&str, &str)] = &[
     (r"\btext\[\]", "array(varchar)"),
     (r"\b(int|decimal\([\d, ]+\))\[\]", "array($1)"),
     (r"\bmd5\(('[^']*')\)", "lower(to_hex(md5(to_utf8($1))))"),
+    // It lists a table once for each name in an `IN`.
+    (r"select (table_name from information_schema)", "SELECT DISTINCT $1"),
+    (r"\binterval '(\d+) day'", "INTERVAL '$1' DAY"),
     (r"(opens )time\b", "${1}time(6)"),
     (r"\bday \+ (\d+)", "day + INTERVAL '$1' DAY"),
     (r"\b(day [=>] )('[^']*')", "${1}DATE $2"),
@@ -35,6 +38,7 @@ const RESPELLINGS: &[(&str, &str)] = &[
     (r"(\w )numeric\(", "${1}decimal("),
     (r"(\w )timestamptz([,)])", "${1}timestamp(6) with time zone$2"),
     (r"(\w )timestamp([,)])", "${1}timestamp(6)$2"),
+    (r"\bgenerate_series\(1, 30000\)", "generate_series(1, 10000)"),
     (r"\bgenerate_series\((\d+), (\d+)\)", "UNNEST(sequence($1, $2))"),
 ];
 

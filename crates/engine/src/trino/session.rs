@@ -220,6 +220,12 @@ impl Session for TrinoSession {
         catalog::lasting_snapshot(&mut self.client, table)
     }
 
+    fn compact(&mut self, table: &TableName) -> Result<()> {
+        let table = SQL.table(table);
+        self.execute(&format!("ALTER TABLE {table} EXECUTE optimize"))?;
+        self.execute(&format!("ALTER TABLE {table} EXECUTE expire_snapshots")).map(drop)
+    }
+
     fn import(&mut self, embedded_query: &str, scratch: &str) -> Result<String> {
         let (mut source, table) = (self.shared.embedded()?, scratch::placeholder(scratch));
         import::copy(&mut source, embedded_query, &table, &mut |sql| self.execute(sql))?;

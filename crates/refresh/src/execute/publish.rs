@@ -171,7 +171,12 @@ impl Subject<'_> {
         // Whether the write leaves the table empty is not known yet, and the deletions must not be forgotten.
         state.tombstones.iter_mut().for_each(|tombstones| tombstones.emptied = true);
         state.history |= model.incremental().is_some();
-        let state = sequel.amend.take().unwrap_or_else(|| Box::new(|state| state))(state);
+        let state = match sequel.amend.take() {
+            Some(amend) => amend(state),
+            None if model.format == Format::Upsert => state,
+            // The next run asks the state query again.
+            None => State { values: None, ..state },
+        };
 
         let record = Record { sequence: self.record.sequence + 1, state: Some(state) };
         let action = if builds { Action::Build } else { Action::Increment };

@@ -24,7 +24,8 @@ fn write(work: &mut Work, job: &Job) -> Outcome<Report> {
     subject.retire(work, subject.is_table())?;
     let state = State { history: true, restored: true, ..kept.state.clone().unwrap_or_default() };
     work.postpone(&job.model.table, [planner.unlist(&kept)]);
-    let state = subject.replace_with(work, &kept.copy, kept.snapshot.as_deref(), state, &[])?;
+    let has_copy = kept.snapshot.is_none() || work.session.inspect(&kept.copy)?.is_some();
+    let state = subject.replace_with(work, &kept.copy, kept.snapshot.as_deref().filter(|_| !has_copy), state, &[])?;
 
     if state.differs_from(&reading::digests(job.model, planner.spelling.dialect())?.definition) {
         work.notes.push(

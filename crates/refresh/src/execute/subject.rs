@@ -9,7 +9,7 @@ use super::table::relation_kind;
 use super::{Job, Outcome, Work, build};
 use crate::plan::due::{self, Moment};
 use crate::plan::statements::Statement;
-use crate::state::{Identity, Record, State};
+use crate::state::{Identity, Kept, Record, State};
 use crate::{Action, Report};
 
 pub(super) struct Subject<'a> {
@@ -70,12 +70,16 @@ impl<'a> Subject<'a> {
     /// Makes way for a rebuild: either keeps the table aside with all that describes it, or forgets all that.
     pub(super) fn retire(&self, work: &mut Work, keep: bool) -> Outcome<()> {
         let (planner, options, table) = (work.planner, &work.warehouse.options, &self.job.model.table);
+        // A table's snapshots go with it when a view takes its place.
+        let stays = relation_kind(work, self.job.model) == RelationKind::Table;
+        if !stays && self.is_table() && work.warehouse.has_state {
+            let kept = Kept::of(work.session, &planner, table)?;
+            work.run(kept.iter().filter_map(|kept| planner.copy_snapshot(kept)))?;
+        }
         if !keep {
             work.postpone(table, planner.forget(table, self.state()));
             return Ok(());
         }
-        // A table's snapshots go with it when a view takes its place.
-        let stays = relation_kind(work, self.job.model) == RelationKind::Table;
         let snapshot = if stays { work.session.snapshot(table)? } else { None };
         let (now, clock) = (jiff::Timestamp::now(), work.warehouse.clock());
         let (make, list) = planner.keep(table, snapshot.as_deref(), &self.record, now, clock, options.keep_for);

@@ -1,8 +1,10 @@
 //! The life of one run of a table, view or incremental model: decide, hooks, write, hooks, log, all in one transaction.
 
+use std::cell::RefCell;
+
 use dripstone_engine::{Column, Relation, RelationKind};
 use dripstone_model::{
-    Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Strategy, TableName, Value, Values,
+    Context, Diagnostic, Kind, Model, OnAssertionFailure, Script, Sql, Strategy, TableName, Value, Values, tokens,
 };
 
 use super::build;
@@ -42,6 +44,16 @@ impl Hooks {
         way == Way::Build || way == Way::Load && self.after.iter().any(Statement::defines)
     }
 
+    fn revokes(&self, work: &Work) -> Vec<Sql> {
+        let revoke = |hook: &Statement| match hook {
+            Statement::Plain { sql, .. } | Statement::Outside(sql) => {
+                (tokens::words(&sql.text, work.planner.spelling.dialect()).first()? == "revoke").then(|| sql.clone())
+            }
+            Statement::Upsert(..) => None,
+        };
+        self.after.iter().filter_map(revoke).collect()
+    }
+
     /// Runs the post-operations that could not be in the transaction.
     pub(super) fn after_commit(&self, worker: &mut Worker) -> Outcome<()> {
         let committed = |error: Diagnostic| error.hint("the rows were written: this statement runs after the commit");
@@ -64,6 +76,8 @@ struct Known {
     outside_done: bool,
     full_query_is_empty: bool,
     earlier: Earlier,
+    /// The post-operations that take back what pre-operations granted, where no rollback does.
+    revokes: RefCell<Vec<Sql>>,
 }
 
 /// The model's table, and those that its hooks upsert into.
@@ -90,7 +104,13 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
         let hold = known.earlier.steady.as_ref().map(|steady| &steady.hold);
         let attempt =
             |worker: &mut Worker| worker.holding(&model.table, &tables, hold, |work| attempt(work, job, &known));
-        match worker.persisting(model, attempt).inspect_err(|_| worker.warehouse.note_view(model, None))? {
+        let outcome = worker.persisting(model, attempt);
+        if outcome.is_err() {
+            worker.warehouse.note_view(model, None);
+            // The first error is the one to tell.
+            known.revokes.take().iter().for_each(|sql| _ = worker.bare(|work| Ok(work.session.execute(&sql.text)?)));
+        }
+        match outcome? {
             Attempt::Done(report, hooks) => {
                 return hooks.map_or(Ok(()), |hooks| hooks.after_commit(worker)).map(|()| *report);
             }
@@ -167,6 +187,9 @@ fn attempt(work: &mut Work, job: &Job, known: &Known) -> Outcome<Attempt> {
     if decision.way == Way::Build {
         let keep = subject.holds_history(work)?;
         subject.retire(work, keep)?;
+    }
+    if !work.can_undo(true) && !work.is_plan() && !hooks.before.is_empty() {
+        known.revokes.replace(hooks.revokes(work));
     }
     run_before(work, &mut subject, &hooks)?;
     if model.kind == Kind::Table {
@@ -277,6 +300,10 @@ pub(super) fn write(
             (Written { state, rows: work.filled.and(u64::try_from(work.counts.inserted).ok()), targets }, Some(built))
         }
     };
+    // The incremental query gets its chance next, and the post-operations with it.
+    if decision.way == Way::Load && written.rows == Some(0) && built.is_none() && !work.can_undo(false) {
+        return Ok(written);
+    }
     run_hooks(work, model, &hooks.after)?;
     built.map_or(Ok(()), |built| built.after_hooks(work, model, &mut written.state))?;
     check_own_assertions(work, model, assertions)?;

@@ -13,7 +13,7 @@ const SNAPSHOT: &str = "snapshot_";
 #[derive(Debug, Clone)]
 pub struct Kept {
     pub table: TableName,
-    /// The copy. Where the engine keeps the table's snapshot instead, no table has this name.
+    /// The copy. Where the engine keeps the table's snapshot instead, there may be no table of this name.
     pub copy: TableName,
     pub snapshot: Option<String>,
     pub rows: u64,
@@ -105,6 +105,13 @@ impl Planner {
         let is_partitioned = record.state.as_ref().is_some_and(|state| state.partitioned);
         let parts = is_partitioned.then(|| [self.copy_parts(table, &copy), self.forget_parts(table)]);
         (make.map(Step::run).collect(), [Step::run(entry)].into_iter().chain(parts.into_iter().flatten()).collect())
+    }
+
+    /// Gives a kept snapshot a table of its own, unless it has one.
+    pub(crate) fn copy_snapshot(&self, kept: &Kept) -> Option<Step> {
+        let rows = self.spelling.as_of(&kept.table, kept.snapshot.as_ref()?);
+        let copy = self.table(&kept.copy);
+        Some(Step::run(format!("CREATE TABLE IF NOT EXISTS {copy} AS SELECT * FROM {rows}")))
     }
 
     /// What may follow `FROM` to read what was kept of `table`.

@@ -9,7 +9,7 @@ use crate::execute::table::{check_own_assertions, state_after};
 use crate::execute::{Outcome, Work, contents};
 use crate::plan::verify::Comparison;
 use crate::plan::{Step, parts};
-use crate::state::{PartRecord, State};
+use crate::state::{PartRecord, State, own_table};
 
 pub(super) struct Repair<'a> {
     pub subject: &'a Subject<'a>,
@@ -31,6 +31,16 @@ impl Repair<'_> {
         let (table, records) = (planner.table(&model.table), PartRecord::of(work.session, &planner, &model.table)?);
         if keep {
             subject.retire(work, true)?;
+            // The kept table takes its memory of deletions along, and drops it when it expires.
+            let taken = subject.state().and_then(|state| state.tombstones.as_ref()).map(|it| &it.name);
+            if let Some(shared) = state.tombstones.as_mut().filter(|it| Some(&it.name) == taken) {
+                let name = planner.own_name("deleted", &model.table, subject.record.sequence);
+                let (from, to) = (own_table(&shared.name), own_table(&name));
+                let copy = format!("{} AS SELECT * FROM {}", planner.create_own(&to), planner.table(&from));
+                let guards = [planner.spelling.make_private(&to), planner.spelling.allow_deletes(&to)];
+                work.run([copy].into_iter().chain(guards.into_iter().flatten()).map(Step::run))?;
+                shared.name = name;
+            }
             // The partitions that were loaded still are.
             let secrets = &work.warehouse.options.secrets;
             work.postpone(
