@@ -159,7 +159,8 @@ impl Cutter<'_> {
         let at = all.iter().position(|it| it.whole == stage.whole).unwrap_or(all.len());
         all.extend((at == all.len()).then_some(stage));
         let rows = Some(Rows::Source(self.reading.inputs.len() + at));
-        let item = Item { link: Link::Comma, rows, alias: "AS _stage".to_owned(), condition: Condition::None };
+        let item =
+            Item { link: Link::Comma, rows, alias: "AS _stage".to_owned(), name: None, condition: Condition::None };
         Rows::Select(Block { projection, from: vec![item], filter: None })
     }
 
@@ -329,15 +330,39 @@ impl Cutter<'_> {
                 JoinOperator::CrossJoin(constraint) => (Link::Cross, constraint),
                 _ => return Err(format!("{}JOIN", join.to_string().trim().split("JOIN").next().unwrap_or_default())),
             };
-            items.push(self.item(&join.relation, link, constraint)?);
+            let mut item = self.item(&join.relation, link, constraint)?;
+            if let (Link::Left, Condition::Using(names)) = (link, &mut item.condition) {
+                let joined = &items[items.iter().rposition(|item| item.link == Link::Comma).unwrap_or(0)..];
+                names.iter_mut().for_each(|(name, left)| *left = self.qualified(name, joined));
+            }
+            items.push(item);
         }
         Ok(())
+    }
+
+    /// A column with the first of `items` that has it, since a table joined later may have one of its name too.
+    fn qualified(&mut self, column: &str, items: &[Item]) -> String {
+        let mut has = |item: &&Item| {
+            let block = Block {
+                projection: column.to_owned(),
+                from: vec![Item { condition: Condition::None, ..(*item).clone() }],
+                filter: None,
+            };
+            item.rows.is_none() || self.describe(&block.query(&[])).is_some()
+        };
+        items
+            .iter()
+            .find(&mut has)
+            .and_then(|item| item.name.as_ref())
+            .map_or(column.to_owned(), |table| format!("{table}.{column}"))
     }
 
     fn item(&mut self, factor: &TableFactor, link: Link, constraint: &JoinConstraint) -> Result<Item, Why> {
         let condition = match constraint {
             JoinConstraint::On(condition) => Condition::On(condition.to_string()),
-            JoinConstraint::Using(names) => Condition::Using(names.iter().map(ToString::to_string).collect()),
+            JoinConstraint::Using(names) => {
+                Condition::Using(names.iter().map(|it| (it.to_string(), it.to_string())).collect())
+            }
             JoinConstraint::None if matches!(link, Link::Comma | Link::Cross) => Condition::None,
             _ => return Err("a join without ON or USING".to_owned()),
         };
@@ -370,8 +395,9 @@ impl Cutter<'_> {
                 _ => "a subquery in a table function",
             };
             self.pin(&text, why);
-            return Ok(Item { link, rows, alias: text, condition });
+            return Ok(Item { link, rows, alias: text, name: None, condition });
         }
-        Ok(Item { link, rows, alias: alias.map(ToString::to_string).unwrap_or_default(), condition })
+        let name = alias.map(|alias| alias.name.to_string());
+        Ok(Item { link, rows, name, alias: alias.map(ToString::to_string).unwrap_or_default(), condition })
     }
 }

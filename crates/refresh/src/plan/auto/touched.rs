@@ -5,6 +5,7 @@
 //! changed rows of those after it. A left join to a changed table is also tried with nothing to match.
 
 use super::fill;
+use crate::plan::{all, list};
 
 /// Left joins to changed tables double the terms.
 const MOST_TERMS: usize = 64;
@@ -41,6 +42,8 @@ pub(super) struct Item {
     /// `None` if `alias` is the whole item, as for `UNNEST(…)`.
     pub rows: Option<Rows>,
     pub alias: String,
+    /// The name in `alias`.
+    pub name: Option<String>,
     pub condition: Condition,
 }
 
@@ -56,7 +59,8 @@ pub(super) enum Link {
 pub(super) enum Condition {
     None,
     On(String),
-    Using(Vec<String>),
+    /// Each column, and how to name it among the tables before this one.
+    Using(Vec<(String, String)>),
 }
 
 /// There are too many ways in which the changes could meet.
@@ -118,8 +122,8 @@ impl Item {
     fn matches(&self, table: &str) -> String {
         match &self.condition {
             Condition::Using(names) => {
-                let renamed = crate::plan::list(names.iter().enumerate(), |(at, name)| format!("{name} AS _using{at}"));
-                let same = crate::plan::all(names.iter().enumerate().map(|(at, name)| format!("_using{at} = {name}")));
+                let renamed = list(names.iter().enumerate(), |(at, (name, _))| format!("{name} AS _using{at}"));
+                let same = all(names.iter().enumerate().map(|(at, (_, left))| format!("_using{at} = {left}")));
                 format!("EXISTS (SELECT 1 FROM (SELECT {renamed} FROM {table} {}) AS _u WHERE {same})", self.alias)
             }
             Condition::On(condition) => format!("EXISTS (SELECT 1 FROM {table} {} WHERE {condition})", self.alias),
@@ -148,7 +152,7 @@ impl Block {
             match &item.condition {
                 Condition::None => {}
                 Condition::On(condition) => sql.push_str(&format!(" ON {condition}")),
-                Condition::Using(names) => sql.push_str(&format!(" USING ({})", names.join(", "))),
+                Condition::Using(names) => sql.push_str(&format!(" USING ({})", list(names, |it| it.0.clone()))),
             }
         }
         let conditions: Vec<_> = self.filter.iter().map(|it| format!("({it})")).chain(also.iter().cloned()).collect();
