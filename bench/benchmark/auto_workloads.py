@@ -24,8 +24,8 @@ FROM {orders} AS o JOIN read_parquet('customers.parquet') AS c ON c.id = o.custo
     "daily": """SELECT CAST(created_at AS date) AS day, region, count(DISTINCT customer_id) AS buyers, sum(amount) AS paid
 FROM {sales} GROUP BY 1, 2""",
     "totals": "SELECT customer_id, count(*) AS orders, sum(amount) AS paid FROM {orders} GROUP BY 1",
-    "ranking": """SELECT * FROM (SELECT customer_id, paid, rank() OVER (ORDER BY paid DESC) AS place FROM {totals}) AS r
-WHERE place <= 100""",
+    "ranking": """SELECT customer_id, paid, rank() OVER (ORDER BY paid DESC) AS place
+FROM (SELECT * FROM {totals} ORDER BY paid DESC, customer_id LIMIT 100) AS best""",
 }
 
 

@@ -77,11 +77,28 @@ impl Planner {
 
     /// What is left of `signed`, which has `columns` and a sign, once equal rows of opposite signs have cancelled out.
     pub(crate) fn net(&self, signed: &str, columns: &[Column]) -> String {
+        // One sort serves both: among equal rows the sum first falls, and then rises to what is left.
         let same = self.exact_values("_u", columns);
+        let sum = |end| {
+            format!("sum({SIGN}) OVER (PARTITION BY {same} ORDER BY {SIGN} ROWS BETWEEN UNBOUNDED PRECEDING AND {end})")
+        };
         format!(
-            "SELECT * FROM (\nSELECT _u.*, row_number() OVER (PARTITION BY {same}, {SIGN}) AS _dripstone_place, \
-             sum({SIGN}) OVER (PARTITION BY {same}) AS _dripstone_net\nFROM (\n{signed}\n) AS _u\n) AS _n \
-             WHERE _dripstone_place <= _dripstone_net * {SIGN}"
+            "SELECT * FROM (\nSELECT _u.*, {} AS _dripstone_so_far, {} AS _dripstone_net\nFROM (\n{signed}\n) AS _u\n) AS _n \
+             WHERE CASE WHEN {SIGN} > 0 THEN _dripstone_so_far > 0 ELSE _dripstone_so_far >= _dripstone_net END",
+            sum("CURRENT ROW"),
+            sum("UNBOUNDED FOLLOWING"),
+        )
+    }
+
+    /// Like `net` and quicker, but equal rows may come as one, whose sign is their number.
+    pub(crate) fn net_distinct(&self, signed: &str, columns: &[Column]) -> String {
+        if columns.iter().any(|column| self.key_of("_u", column) != self.of("_u", column)) {
+            return self.net(signed, columns);
+        }
+        let (values, exact) = (list(columns, |column| self.of("_u", column)), self.exact_values("_u", columns));
+        format!(
+            "SELECT {values}, CAST(sum({SIGN}) AS BIGINT) AS {SIGN} FROM (\n{signed}\n) AS _u \
+             GROUP BY {values}, {exact} HAVING sum(_u.{SIGN}) <> 0"
         )
     }
 

@@ -22,6 +22,14 @@ pub(super) enum Change {
     Unknown(String),
 }
 
+impl Work<'_> {
+    /// The first row of a query of counts.
+    pub(super) fn numbers<const N: usize>(&mut self, sql: &str) -> Outcome<[u64; N]> {
+        let cells = self.ask(sql)?.concat();
+        Ok(std::array::from_fn(|at| cells.get(at).and_then(|cell| cell.as_ref()?.parse().ok()).unwrap_or(0)))
+    }
+}
+
 pub(super) fn helper_name(work: &Work, purpose: &str, owner: &TableName, source: &str) -> String {
     work.planner.own_name(&format!("{purpose}_{}", &tokens::digest(source)[..10]), owner, 0)
 }
@@ -60,14 +68,17 @@ pub(super) fn signed_sums(work: &mut Work, table: &str, columns: &[Column]) -> O
 pub(super) fn net_changes(work: &mut Work, input: &Input, seen: &mut Seen, signed: &str) -> Outcome<Change> {
     let planner = work.planner;
     work.serial += 1;
-    let net = Sql::new(planner.net(signed, &input.columns), None);
+    let net = Sql::new(planner.net_distinct(signed, &input.columns), None);
     let (table, stage) = planner.stage(&format!("changed_{}", work.serial), net);
     work.run([stage])?;
-    let Some(rows) = work.filled.filter(|_| !work.is_plan()) else { return Ok(Change::Rows(table, None)) };
-    if rows == 0 {
-        return Ok(Change::None);
+    match work.filled.filter(|_| !work.is_plan()) {
+        None => return Ok(Change::Rows(table, None)),
+        Some(0) => return Ok(Change::None),
+        Some(_) => {}
     }
-    let (gone, before) = (work.count(&format!("{table} WHERE {SIGN} < 0"))?, seen.rows);
+    let sums =
+        format!("SELECT CAST(sum(abs({SIGN})) AS BIGINT), CAST(sum(greatest(-{SIGN}, 0)) AS BIGINT) FROM {table}");
+    let ([rows, gone], before) = (work.numbers(&sums)?, seen.rows);
     seen.rows = (before + rows - gone).saturating_sub(gone);
     if !work.warehouse.options.always_incremental && (is_most(rows, before) || 4 * gone > before) {
         return Ok(Change::Most(format!("much of `{}` changed", input.name())));
@@ -186,13 +197,12 @@ fn from_triggers(
         return Ok(unlogged);
     }
     let lines = work.planner.table(inbox);
-    let counts = work.ask(&format!("SELECT count(*), count(*) FILTER (WHERE sign = 0) FROM {lines}"))?.concat();
-    let Checksum(logged, gaps) = Checksum::from_cells(&counts);
+    let [logged, gaps] = work.numbers(&format!("SELECT count(*), count(*) FILTER (WHERE sign = 0) FROM {lines}"))?;
     let change = if last != seen.stamp {
         unlogged
     } else if logged == 0 {
         Change::None
-    } else if gaps > 0 || is_most(logged as u64, seen.rows) && !work.warehouse.options.always_incremental {
+    } else if gaps > 0 || is_most(logged, seen.rows) && !work.warehouse.options.always_incremental {
         Change::Most(format!("much of `{table}` changed"))
     } else {
         let columns = work.planner.names(&input.columns);

@@ -141,10 +141,7 @@ impl Store<'_> {
         stored.rows = (stored.rows + rows - gone).saturating_sub(gone);
         let key: Vec<_> = stored.key.iter().filter_map(|&at| columns.get(at)).cloned().collect();
         if self.is_own && gone > 0 && gone < rows && !key.is_empty() {
-            let replaced = Checksum::from_cells(
-                &[work.ask(&planner.count_replaced(&difference, &key))?.concat(), vec![None]].concat(),
-            )
-            .0;
+            let [replaced] = work.numbers(&planner.count_replaced(&difference, &key))?.map(|count| count as i64);
             work.counts += crate::Counts { inserted: -replaced, updated: replaced, deleted: -replaced };
         }
         Ok(Some(difference))
