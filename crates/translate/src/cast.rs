@@ -10,7 +10,7 @@ impl Translator<'_> {
         let function = match (&value.ty, to) {
             (from, to) if from == to => return Ok(value),
             (_, Unknown | Null) => return Ok(value),
-            (Null, _) => return Ok(self.retyped(&Value::null(), to)),
+            (Null, _) => return Ok(self.retyped(&value, to)),
             (Unknown | Other(_), _) | (_, Other(_)) if !to.is_nested() || value.ty == Unknown => {
                 return Ok(self.retyped(&value, to));
             }

@@ -40,7 +40,8 @@ pub(crate) fn as_call(expression: &Expr) -> Option<(String, Vec<&Expr>)> {
 
 impl Translator<'_> {
     pub(crate) fn expression(&mut self, expression: &Expr, scope: &Scope) -> Outcome<Value> {
-        self.nested(|this| this.by_syntax(expression, scope))
+        let value = self.nested(|this| this.by_syntax(expression, scope))?;
+        self.check_length(&value.sql).map(|()| value)
     }
 
     pub(crate) fn expressions<'e>(

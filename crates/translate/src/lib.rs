@@ -35,7 +35,7 @@ const STACK: usize = 512 << 20;
 pub type Column = (String, String);
 
 /// The target, as far as translating needs it. Its errors are passed on unchanged.
-pub trait Engine: Send {
+pub trait Engine {
     /// `None` if there is no such table or view.
     fn columns(&mut self, table: &TableName) -> Result<Option<Vec<Column>>, Diagnostic>;
 
@@ -100,17 +100,12 @@ impl Session {
         })
     }
 
-    fn translating<T: Send>(
+    fn translating<T>(
         &mut self,
         sql: &Sql,
         engine: &mut dyn Engine,
-        body: impl FnOnce(&mut Translator, &mut Syntax) -> Outcome<T> + Send,
+        body: impl FnOnce(&mut Translator, &mut Syntax) -> Outcome<T>,
     ) -> Result<T, Diagnostic> {
-        let work = || body(&mut Translator::new(self, sql, engine), &mut Syntax::new(sql)?);
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work);
-            let thread = thread.map_err(|error| Diagnostic::new(format!("cannot start translating: {error}")))?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        stacker::grow(STACK, || body(&mut Translator::new(self, sql, engine), &mut Syntax::new(sql)?))
     }
 }

@@ -33,7 +33,14 @@ pub(crate) struct Source {
     pub value: Option<Value>,
     /// It may have more columns than are known.
     pub is_open: bool,
+    /// Its text before `AS`, if it is a table or a query.
+    pub text: String,
+    /// An outer join may have found no row of it.
+    pub is_optional: bool,
 }
+
+/// A column that an optional source gets if its whole row is used, to tell a missing row from one that is all NULL.
+pub(crate) const PRESENT: &str = "_dripstone_present";
 
 #[derive(Clone, Default)]
 pub(crate) struct Scope<'a> {
@@ -145,9 +152,9 @@ impl Translator<'_> {
     fn row_of(&self, source: &Source) -> Value {
         let fields = source.columns.iter().filter(|column| column.in_star);
         let row = self.structure(fields.map(|column| (column.name.clone(), column.value.clone())).collect());
-        match source.columns.iter().find(|column| !column.in_star && column.name.is_empty()) {
-            Some(present) => Value::new(format!("(CASE WHEN {} THEN {} END)", present.value.sql, row.sql), row.ty),
-            None => row,
+        match source.is_optional {
+            true => Value::new(format!("(CASE WHEN {}.{PRESENT} THEN {} END)", source.alias, row.sql), row.ty),
+            false => row,
         }
     }
 }

@@ -14,7 +14,7 @@ pub(crate) type Outcome<T> = Result<T, Diagnostic>;
 
 pub(crate) const OTHER_DIALECT: &str =
     "this is read as BigQuery's SQL; if it is the target's own, set `dialect` in dripstone.yaml";
-const LONGEST: usize = 64 << 20;
+const LONGEST: usize = 32 << 20;
 const DEEPEST: usize = 5000;
 
 pub(crate) struct Translator<'a> {
@@ -118,7 +118,7 @@ impl<'a> Translator<'a> {
     }
 
     pub(crate) fn check_length(&self, text: &str) -> Outcome<()> {
-        if text.len() > LONGEST { Err(self.wrong("the translation would be longer than 64 MiB")) } else { Ok(()) }
+        if text.len() > LONGEST { Err(self.wrong("the translation would be longer than 32 MiB")) } else { Ok(()) }
     }
 
     pub(crate) fn finish(&mut self, text: &str) -> Outcome<Sql> {

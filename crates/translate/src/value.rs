@@ -101,6 +101,16 @@ impl Translator<'_> {
         }
     }
 
+    /// BigQuery's tables hold an empty array in place of a NULL one.
+    pub(crate) fn storable(&self, value: Value) -> Value {
+        match value.ty {
+            Type::Array(_) if !self.in_view && value.known.is_none() => {
+                Value::new(format!("coalesce({}, {})", value.sql, self.either("[]", "'{}'")), value.ty)
+            }
+            _ => value,
+        }
+    }
+
     pub(crate) fn array(&mut self, elements: Vec<Value>, ty: Option<Type>) -> Outcome<Value> {
         let element = match ty {
             Some(ty) => ty,

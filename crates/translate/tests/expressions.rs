@@ -86,7 +86,7 @@ fn check(target: &Target) -> usize {
             let query =
                 Sql::new(if is_query { expression.to_owned() } else { format!("SELECT {expression} AS x") }, None);
             let translated =
-                dripstone_translate::Session::new(target.dialect(), "UTC").query(&query, false, &mut NoTables);
+                dripstone_translate::Session::new(target.dialect(), "UTC").query(&query, true, &mut NoTables);
             let outcome = translated.map(|sql| result(session.as_mut(), &sql.text)).map_err(|error| error.message);
             let is_right = match &outcome {
                 Ok(Ok(value)) => value == expected,

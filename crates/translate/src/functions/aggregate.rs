@@ -71,10 +71,16 @@ impl Translator<'_> {
             let shares = list(0..=parts, |part| format!("{:e}", part as f64 / parts as f64));
             *count = Value::new(format!("[{shares}]"), Type::array(Type::Float));
         }
+        if let ("MAX_BY" | "MIN_BY", [_, by]) = (name, &mut values[..]) {
+            *by = self.sortable(by.clone());
+        }
         let description = described(name, &values);
         let limited = if name == "STRING_AGG" && modifiers.limit.is_some() { "string_agg_limited" } else { name };
         let chosen =
             self.choose_signature(name, &AGGREGATES[limited], values)?.ok_or_else(|| self.refuse(description))?;
+        if chosen.template.contains("#order") && modifiers.order.is_empty() && !is_distinct && over.is_none() {
+            modifiers.order = self.order_by(" ", &scope.positions(), &[]);
+        }
         let template = self.modified(name, chosen.template, is_distinct, &modifiers)?;
         let is_window = over.is_some();
         let suffix = match &modifiers.conditions[..] {

@@ -40,7 +40,10 @@ impl Translator<'_> {
 
     pub(super) fn json_function(&mut self, name: &str, mut values: Vec<Value>) -> Outcome<Value> {
         let shape = match (name, values.len()) {
-            ("TO_JSON_STRING", 1) => return self.json_text(values.remove(0)),
+            ("TO_JSON_STRING", 1) => return self.json_text(values.remove(0), true),
+            ("TO_JSON", 1) => return self.json_value(values.remove(0)),
+            ("JSON_ARRAY", _) => return self.json_of_parts(values, false),
+            ("JSON_OBJECT", count) if count % 2 == 0 => return self.json_of_parts(values, true),
             ("JSON_VALUE" | "JSON_EXTRACT_SCALAR", 1 | 2) => Some("json_scalar"),
             ("JSON_QUERY_ARRAY" | "JSON_EXTRACT_ARRAY", 1 | 2) => Some("json_elements"),
             ("JSON_VALUE_ARRAY" | "JSON_EXTRACT_STRING_ARRAY", 1 | 2) => Some("json_scalars"),
@@ -53,7 +56,10 @@ impl Translator<'_> {
             .ok_or_else(|| self.refuse(format!("the path {} of {name}", written.unwrap_or("that is not a literal"))))?;
         let document = values.swap_remove(0);
         let (is_text, is_unknown) = (document.ty != Type::Json, document.ty == Type::Unknown);
-        let document = if is_text { self.call("json_of_text", vec![document])? } else { document };
+        let key = path.rsplit('"').nth(1).filter(|key| !key.contains("\\E"));
+        let sign = self
+            .string(&key.map_or(r"^\s*\[\s*\S".to_owned(), |key| format!(r#"^\s*[{{\[](?s:.*)"\Q{key}\E"\s*:\s*\S"#)));
+        let document = if is_text { self.call("json_of_text", vec![document, sign])? } else { document };
         let found = self.call("json_at", vec![document, self.string(&path)])?;
         let found = if let Some(shape) = shape { self.call(shape, vec![found])? } else { found };
         let is_json = found.ty == Type::Json || found.ty == Type::array(Type::Json);
@@ -69,15 +75,40 @@ impl Translator<'_> {
         Ok(if is_unknown && is_json { Value::new(value.sql, Type::Unknown) } else { value })
     }
 
-    fn json_text(&mut self, value: Value) -> Outcome<Value> {
-        let text = self.once(vec![value], |this, mut values| this.json_unless_null(values.remove(0)))?;
+    fn json_value(&mut self, value: Value) -> Outcome<Value> {
+        let text = self.json_text(value, false)?;
+        self.call("PARSE_JSON", vec![text])
+    }
+
+    /// An array, or an object from keys and values that alternate.
+    fn json_of_parts(&mut self, values: Vec<Value>, is_object: bool) -> Outcome<Value> {
+        let mut keys: Vec<_> = values.iter().step_by(2).filter_map(Value::text).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        self.refuse_if(
+            is_object && keys.len() * 2 != values.len(),
+            "JSON_OBJECT with keys that are not distinct literals",
+        )?;
+        let mut parts = vec![self.string(if is_object { "{" } else { "[" })];
+        for (at, value) in values.into_iter().enumerate() {
+            parts.extend((at > 0).then(|| self.string(if is_object && at % 2 == 1 { ":" } else { "," })));
+            parts.push(self.json_text(value, false)?);
+        }
+        parts.push(self.string(if is_object { "}" } else { "]" }));
+        self.concat(parts).and_then(|text| self.call("PARSE_JSON", vec![text]))
+    }
+
+    /// `TO_JSON_STRING` `quotes` the numbers that a double cannot hold.
+    fn json_text(&mut self, value: Value, quotes: bool) -> Outcome<Value> {
+        let text = self.once(vec![value], |this, mut values| this.json_unless_null(values.remove(0), quotes))?;
         self.fill("coalesce($1, 'null')", &[text], Type::String)
     }
 
-    fn json_unless_null(&mut self, value: Value) -> Outcome<Value> {
+    fn json_unless_null(&mut self, value: Value, quotes: bool) -> Outcome<Value> {
         let quoted = |this: &mut Self, text: Value| this.fill("('\"' || $1 || '\"')", &[text], Type::String);
         match &value.ty {
             Type::Null | Type::Bool => self.cast(value, &Type::String),
+            Type::Int | Type::Numeric if !quotes => self.cast(value, &Type::String),
             Type::Float | Type::Numeric => {
                 let template = match value.ty {
                     Type::Float => {
@@ -97,11 +128,13 @@ impl Translator<'_> {
                 self.fill("('\"' || replace($1, ' ', 'T') || $2 || '\"')", &[text, zone], Type::String)
             }
             Type::Array(_) => {
-                let texts = self.map(value, Self::json_text)?;
+                let texts = self.map(value, |this, element| this.json_text(element, quotes))?;
                 let joined = self.call("ARRAY_TO_STRING", vec![texts, self.string(",")])?;
                 self.fill("('[' || $1 || ']')", &[joined], Type::String)
             }
-            Type::Struct(_) => {
+            Type::Struct(fields) => {
+                let repeats = (0..fields.len()).any(|at| fields[..at].iter().any(|it| it.name == fields[at].name));
+                self.refuse_if(repeats && !quotes, "a struct whose fields' names repeat, as JSON")?;
                 let mut parts = Vec::new();
                 for (name, field) in self.fields(&value) {
                     self.refuse_if(
@@ -109,7 +142,7 @@ impl Translator<'_> {
                         "this field's name in JSON",
                     )?;
                     parts.push(self.string(&format!("{}\"{name}\":", if parts.is_empty() { "{" } else { "," })));
-                    parts.push(self.json_text(field)?);
+                    parts.push(self.json_text(field, quotes)?);
                 }
                 let text = self.concat([parts, vec![self.string("}")]].concat())?;
                 if value.known.is_some() {

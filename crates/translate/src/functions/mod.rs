@@ -87,7 +87,12 @@ impl Translator<'_> {
             ("ARRAY_CONCAT", [_, ..]) => self.concat_arrays(values),
             ("FORMAT", [_, ..]) => self.format(values),
             ("FARM_FINGERPRINT", [_]) => self.fingerprint(values.remove(0)),
-            ("ERROR", [_]) if self.is_duckdb() => Ok(Value::new(self.failure(&values[0], &Type::Null), Type::Unknown)),
+            ("ERROR", [message]) => {
+                let message = self.coerce(message.clone(), &Type::String)?;
+                Ok(Value::new(self.failure(&message, &Type::String), Type::Null))
+            }
+            ("NULLIFZERO", [_]) => self.scalar("NULLIF", written, vec![values.remove(0), Value::int(0)]),
+            ("ZEROIFNULL", [_]) => self.coalesce(vec![values.remove(0), Value::int(0)]),
             ("RAND", []) => Ok(Value::new(format!("{VOLATILE}random()"), Type::Float)),
             ("GENERATE_UUID", []) => {
                 Ok(self.retyped(&Value::new(format!("{VOLATILE}gen_random_uuid()"), Type::Unknown), &Type::String))

@@ -2,14 +2,23 @@
 
 use sqlparser::ast::{Ident, ObjectName, TableAlias, TableFactor};
 
-use super::{Relation, Use};
+use super::{Key, Relation, Use};
 use crate::scope::{Named, Scope, Source};
 use crate::translator::{OTHER_DIALECT, Outcome, Translator, list, unused};
 use crate::types::Type;
 use crate::value::{Known, Value};
 
 /// The hidden column that has an element's place in its array. Nobody can type this name.
-pub(super) const POSITION: &str = "\0";
+const POSITION: &str = "\0";
+
+impl Scope<'_> {
+    /// Orders rows as the arrays that they come from. BigQuery does not promise that order, but queries rely on it.
+    pub(crate) fn positions(&self) -> Vec<Key> {
+        let positions = self.columns.iter().filter(|column| column.name == POSITION);
+        let keys: Vec<_> = positions.map(|it| Key { value: it.value.clone(), order: "NULLS FIRST" }).collect();
+        if keys.len() == self.sources.len() { keys } else { Vec::new() }
+    }
+}
 
 impl Translator<'_> {
     pub(crate) fn name_parts(&mut self, name: &ObjectName) -> Outcome<Vec<String>> {
@@ -34,7 +43,7 @@ impl Translator<'_> {
         let columns: Vec<_> = relation.columns.iter().map(|it| Named::new(&it.name, self.output(&alias, it))).collect();
         match columns.first().filter(|_| relation.is_value) {
             Some(only) => self.source_of_values(name, alias, only.value.clone()),
-            None => Source { name: name.to_owned(), alias, columns, value: None, is_open: relation.is_open },
+            None => Source { name: name.to_owned(), alias, columns, is_open: relation.is_open, ..Source::default() },
         }
     }
 
@@ -44,7 +53,14 @@ impl Translator<'_> {
             Type::Struct(_) => self.fields(&value).into_iter().map(|(name, field)| Named::new(name, field)).collect(),
             _ => vec![Named::new(name, value.clone())],
         };
-        Source { name: name.to_owned(), alias, columns, is_open: value.ty == Type::Unknown, value: Some(value) }
+        Source {
+            name: name.to_owned(),
+            alias,
+            columns,
+            is_open: value.ty == Type::Unknown,
+            value: Some(value),
+            ..Source::default()
+        }
     }
 
     /// Adds the item to `scope`, whose earlier items an array may come from, and gives its text.
@@ -96,7 +112,7 @@ impl Translator<'_> {
         };
         let source = self.source_of(&relation, &name);
         let sql = format!("{} AS {}", relation.sql, source.alias);
-        scope.add(source);
+        scope.add(Source { text: relation.sql, ..source });
         Ok(sql)
     }
 

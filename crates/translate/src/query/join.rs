@@ -2,10 +2,8 @@
 
 use sqlparser::ast::{JoinConstraint, JoinOperator, TableFactor, TableWithJoins};
 
-use crate::marks;
 use crate::scope::{Named, Scope};
 use crate::translator::{Outcome, Translator, same_name};
-use crate::value::Value;
 
 impl Translator<'_> {
     /// The clause with its line break, or nothing. A comma binds as tightly as any join, as it does in BigQuery.
@@ -53,13 +51,9 @@ impl Translator<'_> {
             }
             _ => return Err(self.refuse("NATURAL JOIN")),
         };
-        // Nothing tells a row that is missing from one that is all NULL.
+
         for (at, source) in scope.sources.iter_mut().enumerate() {
-            if kind == "FULL" || kind == if at < left_sources { "RIGHT" } else { "LEFT" } {
-                let is_there =
-                    Value::bool(marks::refusal("a whole row from the optional side of an outer join", self.at));
-                source.columns.push(Named { in_star: false, ..Named::new("", is_there) });
-            }
+            source.is_optional |= kind == "FULL" || kind == if at < left_sources { "RIGHT" } else { "LEFT" };
         }
         Ok(format!("\n{kind} JOIN {source} {}ON {condition}", self.here()))
     }

@@ -194,7 +194,8 @@ impl Translator<'_> {
 
     /// Orders a query that is not a plain `SELECT`, and makes it fit its purpose.
     fn arranged(&mut self, rows: Relation, order: &[OrderByExpr], outer: &Scope, purpose: Use) -> Outcome<Relation> {
-        let spreads = purpose == Use::Stored && rows.is_value && matches!(rows.columns[0].ty, Type::Struct(_));
+        let changes = |it: &Output| matches!(it.ty, Type::Array(_)) || rows.is_value && it.ty.is_nested();
+        let spreads = purpose == Use::Stored && !rows.is_open && rows.columns.iter().any(changes);
         let is_enclosed = rows.sql.starts_with('(');
         if order.is_empty() && !spreads && is_enclosed {
             return Ok(rows);

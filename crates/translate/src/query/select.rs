@@ -7,7 +7,7 @@ use sqlparser::ast::{Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectIte
 use super::{Key, Output, Relation, Use};
 use crate::expression::implied_name;
 use crate::marks::{self, AGGREGATE, SUBQUERY, VOLATILE, WINDOW};
-use crate::scope::{Named, Scope};
+use crate::scope::{Named, PRESENT, Scope, Source};
 use crate::translator::{Outcome, Translator, list, unused};
 use crate::types::Type;
 use crate::value::{Known, Value};
@@ -46,7 +46,7 @@ impl Translator<'_> {
 
         use ValueTableMode::*;
         let mode = select.value_table_mode;
-        let is_distinct =
+        let mut is_distinct =
             select.distinct == Some(Distinct::Distinct) || matches!(mode, Some(DistinctAsStruct | DistinctAsValue));
         let mut shown = items.clone();
         match (mode, &items[..]) {
@@ -75,10 +75,15 @@ impl Translator<'_> {
             select.qualify.as_ref().map(|condition| self.typed(condition, &Type::Bool, &scope)).transpose()?;
         let mut keys = self.keys(order, &items, &scope)?;
         let aggregates = select.having.is_some() || items.iter().any(|item| item.value.sql.contains(AGGREGATE));
-        if purpose == Use::Elements && !is_distinct && !aggregates && grouping.is_empty() {
-            let positions = scope.columns.iter().filter(|it| it.name == super::from::POSITION);
-            keys.extend(positions.map(|it| Key { value: it.value.clone(), order: "NULLS FIRST" }));
+        let mut positions =
+            if purpose == Use::Elements && !aggregates && grouping.is_empty() { scope.positions() } else { Vec::new() };
+        let is_windowed = qualify.is_some() || items.iter().any(|item| item.value.sql.contains(WINDOW));
+        if let (true, false, [], [only]) = (is_distinct, is_windowed, &keys[..], &mut positions[..]) {
+            // Each value goes where it first stood.
+            clauses += &format!("\nGROUP BY {}", self.group_on(&shown[0].value, &shown));
+            (only.value.sql, is_distinct) = (format!("min({})", only.value.sql), false);
         }
+        keys.extend(positions.into_iter().filter(|_| !is_distinct));
 
         let distinct = if is_distinct { "DISTINCT " } else { "" };
         let mut order = self.order_by("\n", &keys, &shown);
@@ -92,7 +97,13 @@ impl Translator<'_> {
         let (texts, columns) = self.outputs(&shown, purpose);
         let texts: Vec<_> =
             texts.iter().zip(places.iter().cycle()).map(|(text, place)| format!("{place}{text}")).collect();
-        let sql = format!("{head}{}{clauses}{order}", texts.join(",\n  "));
+        let mut sql = format!("{head}{}{clauses}{order}", texts.join(",\n  "));
+        for Source { text, alias, .. } in scope.sources.iter().filter(|source| source.is_optional) {
+            if sql.contains(&format!("{alias}.{PRESENT}")) {
+                let marked = format!("(SELECT *, TRUE AS {PRESENT} FROM {text} AS _s) AS {alias}");
+                sql = sql.replacen(&format!("{text} AS {alias}"), &marked, 1);
+            }
+        }
         self.check_length(&sql)?;
         let is_value = mode.is_some() && purpose != Use::Stored;
         Ok(Relation { sql, columns, is_value, is_open })
@@ -138,7 +149,8 @@ impl Translator<'_> {
     pub(crate) fn outputs(&self, items: &[Named], purpose: Use) -> (Vec<String>, Vec<Output>) {
         let (mut texts, mut columns, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
         for (at, Named { name, value, in_star }) in items.iter().enumerate() {
-            let sql = self.widened(value.clone()).sql;
+            let sql = if purpose == Use::Stored { self.storable(value.clone()) } else { value.clone() };
+            let sql = self.widened(sql).sql;
             let stored = match name.is_empty() {
                 false if purpose == Use::Stored => name.clone(),
                 false => unused(name, &mut taken),

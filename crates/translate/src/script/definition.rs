@@ -237,7 +237,7 @@ impl Translator<'_> {
         let assign = |(value, field): (Value, &Field)| match (&value.ty, &field.ty) {
             // A local column without a zone stands for a TIMESTAMP too.
             (Type::Timestamp, Type::Datetime) => self.cast(value, &field.ty),
-            _ => self.coerce(value, &field.ty),
+            _ => self.coerce(value, &field.ty).map(|value| self.storable(value)),
         };
         values.into_iter().zip(fields).map(assign).collect()
     }

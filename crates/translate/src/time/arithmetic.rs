@@ -99,7 +99,8 @@ impl Translator<'_> {
 
     pub(super) fn shift(&mut self, value: Value, interval: Value, is_back: bool) -> Outcome<Value> {
         let ((count, part), sign) = (self.count_and_part(interval)?, if is_back { -1 } else { 1 });
-        let (ty, is_checked) = (value.ty.clone(), self.safe || value.is_literal());
+        let is_near = value.sql.starts_with("current_") && count.number().is_some_and(|count| count.abs() < 1000.0);
+        let ty = value.ty.clone();
         let shifted = match (&ty, part) {
             (Type::Date | Type::Datetime | Type::Unknown, Part::Months(months)) => {
                 let months = self.times(count, sign * months)?;
@@ -107,7 +108,7 @@ impl Translator<'_> {
             }
             (Type::Date, Part::Micros(DAY) | Part::Week(_)) => {
                 let days = self.times(count, sign * if part == Part::Week(0) { 7 } else { 1 })?;
-                self.call("add", vec![value, days])?
+                self.call("add_days", vec![value, days])?
             }
             (Type::Datetime | Type::Unknown, Part::Week(_)) => {
                 self.times(count, sign * 7 * DAY).and_then(|it| self.plus_micros(value, it))?
@@ -117,7 +118,7 @@ impl Translator<'_> {
             }
             _ => return Err(self.wrong(format!("BigQuery cannot add this date part to a {ty}"))),
         };
-        if is_checked && ty != Type::Time { self.call("in_range", vec![shifted]) } else { Ok(shifted) }
+        if is_near || ty == Type::Time { Ok(shifted) } else { self.call("in_range", vec![shifted]) }
     }
 
     pub(super) fn series(&mut self, of_dates: bool, start: Value, end: Value, step: Option<Value>) -> Outcome<Value> {

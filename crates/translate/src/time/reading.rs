@@ -48,7 +48,12 @@ impl Pattern {
             Type::Date => (date.to_owned(), &all[..3]),
             Type::Time => (time.to_owned(), &all[3..7]),
             Type::Datetime => (format!("{date}(?:[ t]{time})?"), &all[..7]),
-            _ => (format!("{date}(?:[ t]{time})?( ?(?:{OFFSET})| (?:utc|[a-z]+/[a-z0-9_/+-]+))?"), &all[..]),
+            _ => (
+                format!(
+                    "{date}(?:[ t]{time})?( ?(?:{OFFSET})| (?:utc(?:{OFFSET})?|gmt|[cemw]et|[ehm]st|[a-z]+/[a-z0-9_/+-]+))?"
+                ),
+                &all[..],
+            ),
         };
         Self { regex, fields: fields.to_vec() }
     }
