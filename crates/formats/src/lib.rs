@@ -3,7 +3,9 @@
 mod ascend;
 mod catalog;
 mod fields;
+mod foreign;
 mod front;
+mod local_rows;
 mod lookml;
 mod naming;
 mod project;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::catalog::Catalog;
 use crate::front::{Reader, Remarks};
-use crate::{Settings, ascend, lookml, rill, sqlx};
+use crate::{Settings, ascend, foreign, local_rows, lookml, rill, sqlx};
 
 const READERS: [Reader; 3] = [rill::read, lookml::read, ascend::read];
 
@@ -34,8 +34,11 @@ impl Project {
         }
         models.iter_mut().for_each(|model| model.settle_auto(settings.auto));
         rill::guard_dependants(&mut models);
+        let mut tests = sqlx.tests();
+        foreign::mark(settings, &mut models, &mut tests);
+        local_rows::stand_in(settings, &mut models, &mut remarks.warnings);
         let Remarks { warnings, secrets } = remarks;
-        Self { graph: Graph::new(models, settings.target.dialect()), tests: sqlx.tests(), warnings, secrets, sqlx }
+        Self { graph: Graph::new(models, settings.target.dialect()), tests, warnings, secrets, sqlx }
     }
 
     /// The SQLX actions under the keys of `dataform compile --json`.

@@ -59,6 +59,11 @@ impl Dialect {
         }
     }
 
+    /// This dialect, if it is translated for the engine's.
+    pub fn foreign_to(self, engine: Self) -> Option<Self> {
+        Some(self).filter(|_| self == Self::BigQuery && matches!(engine, Self::DuckDb | Self::Postgres))
+    }
+
     /// Where tables go when the project names no schema.
     pub fn default_schema(self) -> Option<&'static str> {
         match self {

@@ -32,6 +32,9 @@ pub struct Notation {
     pub date_format: Option<String>,
     pub decimal_separator: Option<String>,
     pub thousands_separator: Option<String>,
+    /// Columns that are read as they are written.
+    #[serde(skip)]
+    pub text_columns: Vec<String>,
 }
 
 /// Everything on the target happens inside the model's transaction. After an error the model fails, whatever its

@@ -34,6 +34,8 @@ pub struct Model {
     pub auto: bool,
     /// For a model that is not incremental: an edit stops it, as `ChangeMode::Manual` does one that is.
     pub manual: bool,
+    /// It has local rows for a declared table, and so must never take the place of the real one.
+    pub stands_in: bool,
     /// Its first row is stored with each write, and is `Context::state` in the next. Only `query` and `source` count.
     pub state_query: Option<Arc<dyn Definition>>,
     /// The query is rendered and written once for each partition. Unless the strategy says which rows a partition
@@ -66,6 +68,7 @@ impl Model {
             lenient: false,
             auto: false,
             manual: false,
+            stands_in: false,
             state_query: None,
             partitioner: None,
             schedule: Schedule::default(),
@@ -220,6 +223,8 @@ pub struct UnitTest {
     pub name: String,
     pub origin: Location,
     pub tags: Vec<String>,
+    /// Pre-operations, of which only those that end with the script are run.
+    pub before: Vec<Sql>,
     pub actual: Sql,
     pub expected: Sql,
     /// Why the test cannot run.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Location, SourceFile};
+use crate::tokens;
+use crate::{Dialect, Location, SourceFile};
 
 /// From byte `offset` of the SQL on, the text came from `line` of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub struct Sql {
     pub anchors: Vec<Anchor>,
     /// Other files that text came from. Their lines are numbered after those of the origin's file: see `anchor`.
     pub other_files: Vec<Arc<SourceFile>>,
+    /// What it is written in, if it has yet to be translated for the target.
+    pub dialect: Option<Dialect>,
 }
 
 impl Sql {
@@ -72,7 +75,20 @@ impl Sql {
         let anchors = self.anchors.iter().skip(first).take_while(|anchor| anchor.offset < range.end);
         let anchors = anchors.map(|anchor| Anchor { offset: anchor.offset.saturating_sub(range.start), ..*anchor });
         let (origin, other_files) = (self.origin.clone(), self.other_files.clone());
-        Self { anchors: anchors.collect(), text: self.text[range].to_owned(), origin, other_files }
+        Self { anchors: anchors.collect(), text: self.text[range].to_owned(), origin, other_files, ..*self }
+    }
+
+    /// Its `tokens::words`, with names quoted as `engine` quotes them. So they are the same whether or not it is
+    /// translated, and whichever way a reference was written into it.
+    pub fn words(&self, engine: Dialect) -> Vec<String> {
+        let Some(dialect) = self.dialect else {
+            return tokens::words(&self.text, engine);
+        };
+        let requoted = |word: String| match word.strip_prefix('`').and_then(|name| name.strip_suffix('`')) {
+            Some(name) => name.split('.').flat_map(|part| [".".to_owned(), engine.identifier(part)]).skip(1).collect(),
+            None => vec![word],
+        };
+        tokens::words(&self.text, dialect).into_iter().flat_map(requoted).collect()
     }
 
     /// Puts `with` in place of `range`, keeping the rest tied to its lines.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use dripstone_engine::{Column, DataType, Family, Row};
 use dripstone_model::{Diagnostic, Sql, TableName, UnitTest};
 
-use crate::execute::{Failure, Outcome, Work, Worker};
+use crate::execute::{Failure, Handling, Outcome, Work, Worker};
 use crate::plan::columns::position;
 use crate::plan::{quoted, reading};
 use crate::{Action, Report, Sample, Warehouse};
@@ -31,7 +31,7 @@ impl Warehouse<'_> {
 }
 
 fn rows(work: &mut Work, query: &Sql) -> Outcome<Sample> {
-    let query = work.planner.single_query(query)?;
+    let query = work.single_query(query)?;
     let mut rows = Sample::default();
     work.session.read(&query.text, &mut rows).map_err(|error| Failure::in_sql(error, &query))?;
     Ok(rows)
@@ -46,6 +46,9 @@ fn plain(cell: &Option<String>, column: &Column) -> Option<String> {
 
 /// Rows are compared in order only if the query asks for one, since otherwise engines may give any.
 fn compare(work: &mut Work, test: &UnitTest) -> Outcome<()> {
+    for statements in test.before.iter().filter(|sql| sql.dialect.is_some()) {
+        work.run_translated(statements, Handling::Rehearse)?;
+    }
     let (actual, expected) = (rows(work, &test.actual)?, rows(work, &test.expected)?);
     let places: Option<Vec<_>> =
         actual.columns.iter().map(|column| position(&expected.columns, &column.name)).collect();
@@ -74,7 +77,8 @@ fn compare(work: &mut Work, test: &UnitTest) -> Outcome<()> {
         }
     }
     if differences.is_empty() {
-        let is_ordered = reading::is_ordered(&test.actual.text, work.planner.spelling.dialect());
+        let is_ordered =
+            reading::is_ordered(&test.actual.text, test.actual.dialect.unwrap_or(work.planner.spelling.dialect()));
         return match got.iter().zip(&wanted).position(|(got, wanted)| got != wanted).filter(|_| is_ordered) {
             Some(at) => Err(Diagnostic::new(format!("the rows are right, but row {} is out of order", at + 1)).into()),
             None => Ok(()),

@@ -55,7 +55,7 @@ impl Pass {
         let progress = Progress::start(context, models.iter().map(|model| &model.table), tense, json);
         let observer = |event: Event| progress.observe(event);
         let engine = context.settings.target.dialect();
-        if context.settings.dialect == Dialect::BigQuery && engine != Dialect::BigQuery {
+        if context.settings.dialect == Dialect::BigQuery && engine == Dialect::Trino {
             observer(Event::Notice(&format!("the project's SQL is BigQuery's, and {engine} runs it untranslated")));
         }
         let (access, jobs) = match tense {
@@ -113,7 +113,16 @@ pub fn upsert(common: &Common, args: UpsertArgs) -> Result<(), Exit> {
     upsert.incremental().map_err(Exit::wrong)?;
     let ReadingArgs { delimiter, skip, encoding, date_format, decimal_separator, thousands_separator, null } =
         args.reading;
-    let reading = ReadOptions { delimiter, skip, encoding, date_format, decimal_separator, thousands_separator, null };
+    let reading = ReadOptions {
+        delimiter,
+        skip,
+        encoding,
+        date_format,
+        decimal_separator,
+        thousands_separator,
+        null,
+        ..Default::default()
+    };
 
     let (access, tense) =
         if args.dry_run { (Access::Rehearse, Tense::Rehearsed) } else { (Access::Write, Tense::Done) };

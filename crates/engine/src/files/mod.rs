@@ -30,6 +30,8 @@ pub struct ReadOptions {
     pub decimal_separator: Option<String>,
     pub thousands_separator: Option<String>,
     pub null: Vec<String>,
+    /// Columns that are read as they are written, even for a new table. No flag sets it.
+    pub text_columns: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -124,7 +124,11 @@ pub(super) fn outputs(
         }
     }
     let family_in = |columns, field: usize| Some(column_named(columns, &cells.fields[field].name)?.data_type.family);
-    let families: Vec<_> = (0..cells.fields.len()).map(|field| destination.map(|it| family_in(it, field))).collect();
+    let is_named = |field: usize| options.text_columns.iter().any(|it| super::same_name(it, &cells.fields[field].name));
+    let family = |field| {
+        if is_named(field) { Some(Some(Family::Text(None))) } else { destination.map(|it| family_in(it, field)) }
+    };
+    let families: Vec<_> = (0..cells.fields.len()).map(family).collect();
     let is_text = |field: &usize| {
         matches!(
             (families[*field], cells.fields[*field].content),

@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 
 use super::{Layer, parse_duration};
 use crate::fields::{Fields, find_key};
+use crate::local_rows::LocalRows;
 use crate::source;
 
 const PATH: &str = "dripstone.yaml";
@@ -23,6 +24,7 @@ pub struct Spelling {
 pub struct Environment {
     pub target: Option<Spelling>,
     pub layer: Layer,
+    pub sources: BTreeMap<String, LocalRows>,
 }
 
 #[derive(Default)]
@@ -81,6 +83,7 @@ impl DripstoneFile {
 fn environment(fields: &mut Fields) -> Environment {
     Environment {
         target: fields.text("target").map(|text| Spelling { text, at: fields.locate("target") }),
+        sources: LocalRows::read_all(fields),
         layer: Layer {
             database: fields.text("database"),
             schema: fields.text("schema"),

@@ -18,6 +18,7 @@ pub use duration::parse_duration;
 pub(crate) use layer::Layer;
 use workflow::Workflow;
 
+use crate::local_rows::LocalRows;
 use crate::rill;
 
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -63,6 +64,8 @@ pub struct Settings {
     /// What the files say before any flag or environment.
     pub(crate) canonical: Layer,
     pub(crate) workflow: Workflow,
+    /// By the name of the declaration that each is for.
+    pub(crate) sources: BTreeMap<String, LocalRows>,
     /// A flag, a variable or dripstone.yaml chose the target, in place of any that a format's own files name.
     pub(crate) target_is_named: bool,
     pub(crate) connected_database: Option<String>,
@@ -168,6 +171,7 @@ impl Settings {
             track_with_triggers: own.track_with_triggers,
             effective,
             canonical,
+            sources: own.base.sources.into_iter().chain(environment.sources).collect(),
             workflow,
             warnings,
         })
@@ -183,8 +187,8 @@ fn find_environment(name: &str, own: &DripstoneFile, workflow: &Workflow) -> Res
             .suggest(name, known)
             .hint("environments are defined under `environments` in dripstone.yaml or workflow_settings.yaml"));
     }
-    let Environment { target, layer } = ours.cloned().unwrap_or_default();
-    Ok(Environment { target, layer: layer.over(theirs.cloned().unwrap_or_default()) })
+    let ours = ours.cloned().unwrap_or_default();
+    Ok(Environment { layer: ours.layer.over(theirs.cloned().unwrap_or_default()), ..ours })
 }
 
 impl Overrides {

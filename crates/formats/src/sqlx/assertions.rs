@@ -44,7 +44,7 @@ pub fn queries(parent: &Action, settings: &Settings) -> Vec<(String, Sql)> {
     if unique_keys.is_empty() && row_conditions.is_empty() && non_null.is_empty() {
         return Vec::new();
     }
-    let engine = settings.target.dialect();
+    let engine = settings.quoting();
     let table = engine.table(&parent.table);
     let block = find_key(&parent.origin, "assertions");
     let mut queries = Vec::new();

@@ -336,7 +336,9 @@ impl Compiler<'_, '_> {
         let builder = self.builders.binary_search_by_key(&subject, |builder| builder.action).ok();
         let handle = builder.map(|found| self.builders[found].handle);
         let lists = self.js.step(|| self.js.call("evaluateTest", (test.handle, handle)))?;
-        let mut lists = self.anchored(test.action, lists)?.into_iter().map(|list| list.into_iter().next());
+        let mut lists = self.anchored(test.action, lists)?;
+        let before = lists.pop().unwrap_or_default();
+        let mut lists = lists.into_iter().map(|list| list.into_iter().next());
 
         let actions = &mut self.state().registry.actions;
         let expected = lists.next().flatten().filter(|sql| !sql.text.trim().is_empty());
@@ -346,6 +348,7 @@ impl Compiler<'_, '_> {
             actual.ok_or_else(|| Diagnostic::new(format!("`{}` has no query to test", actions[subject].declared)))?;
         let runnable = lists.next().flatten().unwrap_or_else(|| actual.clone());
         actions[test.action].queries.full.statements = vec![expected, actual, runnable];
+        actions[test.action].queries.full.before = before;
         Ok(())
     }
 }

@@ -74,7 +74,7 @@ impl State {
         let action = self.current.map(|current| &self.registry.actions[current]).ok_or_else(too_early)?;
         let missing = || Diagnostic::new(format!("{part}() has nothing to give, since the project names no {part}"));
         match part {
-            "self" => Ok(self.settings.target.dialect().table(&action.table)),
+            "self" => Ok(self.settings.quoting().table(&action.table)),
             "name" => Ok(action.table.name.clone()),
             "schema" => action.table.schema.clone().ok_or_else(missing),
             _ => {
@@ -97,7 +97,7 @@ impl State {
         if depend && known.last() != Some(&dependency) {
             known.push(dependency);
         }
-        Ok(self.settings.target.dialect().table(&self.registry.catalog.entries()[entry].table))
+        Ok(self.settings.quoting().table(&self.registry.catalog.entries()[entry].table))
     }
 }
 

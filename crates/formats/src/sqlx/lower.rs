@@ -83,6 +83,7 @@ pub fn unit_test(action: &Action) -> UnitTest {
         name: action.config.name.clone(),
         origin: action.origin.clone(),
         tags: action.config.tags.clone(),
+        before: action.queries.full.before.clone(),
         expected: statement(0),
         actual: statement(2),
         errors: action.errors.clone(),

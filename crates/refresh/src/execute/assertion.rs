@@ -56,7 +56,7 @@ fn check(work: &mut Work, assertion: &Model) -> Outcome<Option<Failure>> {
     let Some(query) = query else {
         return Ok(None);
     };
-    let mut query = work.planner.single_query(&query)?;
+    let mut query = work.single_query(&query)?;
     if let Some((table, copy)) = &work.stand_in {
         if script.program.is_some() || !query.text.contains(table) {
             let name = &assertion.table.name;

@@ -143,7 +143,7 @@ impl Work<'_> {
 
     /// The first `most` rows of a query.
     pub(super) fn sample(&mut self, source: &Source, query: &Sql, most: usize) -> Outcome<Sample> {
-        let (query, mut sample) = (self.planner.single_query(query)?, Sample { most: Some(most), ..Sample::default() });
+        let (query, mut sample) = (self.single_query(query)?, Sample { most: Some(most), ..Sample::default() });
         if !tokens::only_reads(&query.text, self.planner.spelling.dialect()) {
             self.disturb();
         }
@@ -239,13 +239,15 @@ impl Host for WorkHost<'_, '_> {
     }
 
     fn read_files(&mut self, paths: &[String], notation: &Notation) -> Result<String, Diagnostic> {
-        let Notation { delimiter, encoding, date_format, decimal_separator, thousands_separator } = notation.clone();
+        let Notation { delimiter, encoding, date_format, decimal_separator, thousands_separator, text_columns } =
+            notation.clone();
         let reading = ReadOptions {
             delimiter,
             encoding,
             date_format,
             decimal_separator,
             thousands_separator,
+            text_columns,
             ..Default::default()
         };
         let (options, cancellation) = (&self.work.warehouse.options, &self.work.cancellation);

@@ -186,7 +186,7 @@ fn replace_partitions(
     scope: Scope,
 ) -> Outcome<(Vec<Step>, Vec<Row>)> {
     let planner = work.planner;
-    let partitions = Partitions::new(&planner, expressions, &batch.columns);
+    let partitions = Partitions::new(&planner, &work.partitioning(model, expressions, &batch.columns)?, &batch.columns);
     // A plan has no batch to describe, but the table has the same columns.
     let described = if work.is_plan() { planner.table(&model.table) } else { batch.table.clone() };
     let columns = work.describe(&Sql { origin: model.origin.clone(), ..partitions.of(&described) })?;

@@ -6,7 +6,7 @@ use dripstone_model::{Context, Dialect, Model, Sql, TableName, Upsert, tokens};
 
 use super::query::refuse_undeclared;
 use super::subject::Subject;
-use super::{Failure, Job, Outcome, Work, Worker, host, upsert};
+use super::{Failure, Handling, Job, Outcome, Work, Worker, host, upsert};
 use crate::ledger::is_harmless;
 use crate::plan::Effect;
 use crate::plan::rebuild::Shape;
@@ -97,6 +97,9 @@ pub(super) fn run_hooks(work: &mut Work, model: &Model, hooks: &[Statement]) -> 
 /// Runs a statement if it belongs in the transaction. Unless it `count`s, the rows that it writes are not reported.
 pub(super) fn run_statement(work: &mut Work, model: Option<&Model>, statement: &Statement, count: bool) -> Outcome<()> {
     match statement {
+        Statement::Plain { sql, .. } if sql.dialect.is_some() => {
+            work.run_translated(sql, Handling::Run { model, count })?
+        }
         Statement::Plain { sql, effect, .. } => {
             let hermetic = model.filter(|model| model.hermetic && !work.is_plan());
             if let Some((model, query)) = hermetic.zip(work.planner.inner_query(sql)) {

@@ -51,7 +51,8 @@ impl Query {
         let Some(query) = query else {
             return Ok(Obtained::Nothing);
         };
-        let sql = work.planner.single_query(&query)?;
+        let waits_for_others = work.is_plan() && (!script.before.is_empty() || job.follows_refresh);
+        let sql = work.own_query(&query, matches!(job.model.kind, Kind::View { .. }), waits_for_others)?;
         if work.is_plan() && !work.is_at_hand(&script.source) {
             return unknown(work, format!("-- On {:?}:\n{}", script.source, sql.text));
         }
@@ -63,7 +64,6 @@ impl Query {
             let hooks = script.before.iter().flat_map(|hook| tokens::script(hook, work.planner.spelling.dialect()));
             work.session.estimate(&hooks.chain([sql.clone()]).map(|it| it.text).collect::<Vec<_>>().join(";\n"));
         }
-        let waits_for_others = work.is_plan() && (!script.before.is_empty() || job.follows_refresh);
         let query = match Self::describe(work, sql.clone()) {
             Err(failure) if waits_for_others && failure.kind == ErrorKind::Statement => return unknown(work, sql.text),
             query => query?,
@@ -79,7 +79,11 @@ pub(super) fn refuse_undeclared(work: &mut Work, model: &Model, query: &Sql) -> 
     let dialect = work.planner.spelling.dialect();
     let declared: Vec<_> = model.dependencies.iter().chain([&model.table]).map(|table| table.folded(dialect)).collect();
     let mut undeclared: Vec<TableName> = work.session.tables_read(&query.text)?;
-    undeclared.retain(|table| !declared.contains(&table.folded(dialect)));
+    let covers = |declared: &TableName, table: &TableName| match declared.name.strip_suffix('*') {
+        Some(prefix) => declared.schema == table.schema && table.name.starts_with(prefix),
+        None => declared == table,
+    };
+    undeclared.retain(|table| !declared.iter().any(|declared| covers(declared, &table.folded(dialect))));
     undeclared.sort();
     undeclared.dedup();
     let Some(first) = undeclared.first() else {

@@ -92,7 +92,7 @@ pub(super) fn destination(work: &mut Work, upsert: &Upsert) -> Outcome<TableName
 /// A table, a view or a query, as a query.
 fn source(work: &mut Work, source: &str) -> Outcome<Sql> {
     let Some(typed) = TypedName::parse(source) else {
-        return Ok(work.planner.single_query(&Sql::new(source, None))?);
+        return work.given_query(source);
     };
     // A name that is none of the target's may still be the engine's to resolve: a temporary table, another database's.
     let is_plain = typed.exact().schema.is_none() && typed.exact() == typed.as_sql(work.planner.spelling.dialect());

@@ -47,6 +47,8 @@ pub(crate) struct Work<'a> {
     pub(super) folder: Option<tempfile::TempDir>,
     /// The run's, or the model's own if it has a time limit.
     pub(super) cancellation: Cancellation,
+    /// What the translated statements so far have declared.
+    pub(super) script: Option<dripstone_translate::Session>,
     scratch: Vec<String>,
     started: (Instant, Timestamp),
 }
@@ -80,6 +82,7 @@ impl<'a> Work<'a> {
             serial: 0,
             folder: None,
             cancellation,
+            script: None,
             scratch: Vec::new(),
             started,
         }
@@ -277,7 +280,7 @@ impl<'a> Work<'a> {
         };
         // An edit that takes a column from a table usually takes it from the project's views too.
         let script = model.and_then(|model| model.definition.render(&Context::default()).ok());
-        if let Some(query) = script.and_then(|script| self.planner.single_query(&script.query?).ok())
+        if let Some(query) = script.and_then(|script| self.single_query(&script.query?).ok())
             && self.try_probe(&create(&query.text))?.is_ok()
         {
             return Ok(Ok(&bound.attachments));

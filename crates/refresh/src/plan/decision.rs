@@ -48,6 +48,10 @@ pub(crate) fn decide(
         return Ok(decision(Way::Build, if state.is_some() { "the table was dropped" } else { "first build" }));
     };
 
+    if model.stands_in && state.is_none() {
+        return Err(Diagnostic::new(format!("`{}` exists, and local rows would replace it", model.table))
+            .hint("drop it, or put `sources` under an environment that this target does not use"));
+    }
     let restored = state.is_some_and(|state| state.restored);
     let change_mode =
         if restored || model.manual { Some(ChangeMode::Manual) } else { model.incremental().map(|it| it.change_mode) };

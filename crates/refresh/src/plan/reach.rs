@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dripstone_model::{Dialect, Script, tokens};
+use dripstone_model::{Dialect, Script};
 
 const DATES: [&str; 4] = ["current_date", "today", "'today'", "'yesterday'"];
 const TIMES: [&str; 6] =
@@ -33,8 +33,7 @@ pub(crate) enum Reach {
 /// `full` is the model's full query under the same window. An incremental one that has a lower bound more than that,
 /// besides the window's, or that reads the model's own table, has a limit of its own.
 pub(crate) fn reach(script: &Script, full: Option<&Script>, start: &str, table: &str, dialect: Dialect) -> Reach {
-    let words =
-        |script: &Script| script.query.iter().flat_map(|sql| tokens::words(&sql.text, dialect)).collect::<Vec<_>>();
+    let words = |script: &Script| script.query.iter().flat_map(|sql| sql.words(dialect)).collect::<Vec<_>>();
     let lower_bounds = |script: &Script| {
         let window = script.query.iter().map(|sql| sql.text.matches(&format!(">= {start}")).count()).sum();
         words(script)
@@ -48,7 +47,7 @@ pub(crate) fn reach(script: &Script, full: Option<&Script>, start: &str, table: 
     if script.limited_by_clock || reads_itself || full.is_some_and(|full| lower_bounds(script) > lower_bounds(full)) {
         return Reach::FromFirstRow;
     }
-    let hooks: Vec<_> = script.before.iter().flat_map(|sql| tokens::words(&sql.text, dialect)).collect();
+    let hooks: Vec<_> = script.before.iter().flat_map(|sql| sql.words(dialect)).collect();
     let in_hooks = (0..hooks.len()).filter_map(|at| clock_at(&hooks, at)).max();
     let found = in_hooks.max(limiting_clock(&query)).unwrap_or(Reach::Whole);
     let subtracts_hours =

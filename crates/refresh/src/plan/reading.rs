@@ -28,7 +28,7 @@ pub(crate) fn digests(model: &Model, dialect: Dialect) -> Result<Digests, Diagno
     for incremental in runs {
         let script = model.definition.render(&Context { incremental, window: Some(&window), ..Context::default() })?;
         for section in [&script.before[..], script.query.as_slice(), &script.after[..]] {
-            parts.extend(section.iter().flat_map(|sql| tokens::words(&sql.text, dialect)).filter(|word| word != ";"));
+            parts.extend(section.iter().flat_map(|sql| sql.words(dialect)).filter(|word| word != ";"));
             parts.push("\n".to_owned());
         }
     }

@@ -42,11 +42,15 @@ impl Statement {
 }
 
 impl Planner {
+    fn dialect_of(&self, sql: &Sql) -> Dialect {
+        sql.dialect.unwrap_or(self.spelling.dialect())
+    }
+
     /// The scripts' own `BEGIN` and `COMMIT` are left out: they already run in a transaction.
     pub(crate) fn statements(&self, scripts: &[Sql]) -> Result<Vec<Statement>, Diagnostic> {
         let mut statements = Vec::new();
-        for sql in scripts.iter().flat_map(|script| tokens::script(script, self.spelling.dialect())) {
-            let words = tokens::words(&sql.text, self.spelling.dialect());
+        for sql in scripts.iter().flat_map(|script| tokens::script(script, self.dialect_of(script))) {
+            let words = tokens::words(&sql.text, self.dialect_of(&sql));
             let words: Vec<_> = words.iter().map(String::as_str).collect();
             let effect = match words[..] {
                 ["begin" | "commit" | "end"]
@@ -89,7 +93,8 @@ impl Planner {
     /// A `SET` that would reach other models, spelt so that it does not.
     pub(crate) fn local_setting(&self, statement: &Sql) -> Option<String> {
         let words = tokens::words(&statement.text, self.spelling.dialect());
-        let is_plain = words.first()? == "set"
+        let is_plain = statement.dialect.is_none()
+            && words.first()? == "set"
             && !["local", "session", "global", "variable", "transaction", "constraints"]
                 .contains(&words.get(1)?.as_str());
         is_plain.then(|| format!("{}{}", self.spelling.set_locally(), &statement.text["set".len()..]))
@@ -110,9 +115,9 @@ impl Planner {
         Some(statement.slice(tokens[start].1.start..end))
     }
 
-    /// A model's query without the comments around it or a final semicolon.
+    /// A model's query without the comments around it or a final semicolon. `Work::single_query` also translates it.
     pub(crate) fn single_query(&self, query: &Sql) -> Result<Sql, Diagnostic> {
-        let mut statements = tokens::statements(query, self.spelling.dialect()).into_iter();
+        let mut statements = tokens::statements(query, self.dialect_of(query)).into_iter();
         match (statements.next(), statements.next()) {
             (Some(only), None) => Ok(only),
             (None, _) => Err(Diagnostic::new("the query is empty").at(query.origin.clone())),

@@ -181,6 +181,7 @@ fn parser_options(fields: &mut Fields) -> (Notation, Vec<String>) {
         date_format: fields.text("date_format"),
         decimal_separator: fields.text("decimal_separator"),
         thousands_separator: fields.text("thousands_separator"),
+        text_columns: Vec::new(),
     };
     let no_header = (fields.flag("has_header") == Some(false)).then(|| NO_HEADER.to_owned());
     let argument = |key| Some(format!("{key} = {}", SQL.literal(&fields.text(key).filter(|it| it != "\"")?)));

@@ -122,7 +122,7 @@ function operations(table) {
  * @param {Action} test
  * @param {Action | undefined} subject Missing when its SQL is plain text.
  * @returns {string[][]} The expected rows, and the subject's query over the test's inputs: as Dataform spells it, then
- *   as it is run.
+ *   as it is run. Last, its pre-operations.
  */
 export function evaluateTest(test, subject) {
   current = undefined;
@@ -145,7 +145,13 @@ export function evaluateTest(test, subject) {
   const mocked = { ...context, ...Object.fromEntries(blank), ref, resolve: ref, incrementCondition: () => "TRUE" };
   mocked.apply = (/** @type {unknown} */ value) => (typeof value === "function" ? value(mocked) : value);
   const actual = statements(subject?.contextableQuery, mocked);
-  return [statements(test.contextableQuery, context), actual.map(withoutNames), actual.map(withAliases)];
+  // A pre-operation that changes a table is not run, so there a table without an input needs only some name.
+  /** @param {unknown[]} parts */
+  const anyRef = (...parts) => (inputs.has(identify(parts)) ? ref(...parts) : `no_input_for_${toReference(parts).name}`);
+  const lenient = { ...mocked, ref: anyRef, resolve: anyRef, self: () => "no_input_for_self" };
+  const before = subject instanceof Table ? statements(subject.contextablePreOps, lenient) : [];
+  const expected = statements(test.contextableQuery, context);
+  return [expected, actual.map(withoutNames), actual.map(withAliases), before.map(withAliases)];
 }
 
 // Unicode sets these aside for a program's own use. They enclose the name of the table that an input stands for.

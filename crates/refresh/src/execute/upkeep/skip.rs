@@ -47,7 +47,10 @@ pub(crate) fn plainly_unchanged(worker: &mut Worker, job: &Job) -> Outcome<Optio
     let tables = last.inputs.iter().filter(|seen| seen.patterns.is_empty()).map(|seen| (&seen.name, seen.changed));
     let mut tables = tables.chain(last.views.iter().map(|(name, changed)| (name, *changed)));
     let script = model.definition.render(&Context { now: warehouse.clock(), ..Context::default() });
+    // Only translating it tells which tables a wildcard stands for.
+    let has_wildcard = |script: &Script| script.query.iter().any(|it| it.dialect.is_some() && it.text.contains("*`"));
     let is_same = last.sequence == record.sequence
+        && !script.as_ref().is_ok_and(has_wildcard)
         && last.is_auto == model.auto
         && last.finish == finishing(model)
         && tables.all(|(name, changed)| warehouse.ledger.changed(name) == changed)

@@ -187,7 +187,7 @@ fn periods(work: &mut Work, model: &Model, comparison: &Comparison, classified: 
         }
         Some(Strategy::Window(Window { expression: Some(expression), .. })) => (format!("({expression})"), None),
         Some(Strategy::Partitions(expressions)) if expressions.len() == 1 => {
-            (Partitions::new(&planner, expressions, columns).spelt(), None)
+            (Partitions::new(&planner, &work.partitioning(model, expressions, columns)?, columns).spelt(), None)
         }
         _ => return Ok(Vec::new()),
     };

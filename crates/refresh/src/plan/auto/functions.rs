@@ -13,6 +13,7 @@ const SCALAR: &str = "abs acos acosh add_months array array_append array_cat arr
     initcap instr int4range int8range isfinite isinf isnan isodow isoyear jaccard jaro_similarity jaro_winkler_similarity \
     json json_array json_array_length json_build_array json_build_object json_contains json_exists json_extract \
     json_extract_path json_extract_path_text json_extract_scalar json_extract_string json_keys json_object json_query \
+    json_normalize jsonb_path_query_first normalize \
     json_transform json_type json_typeof json_valid json_value jsonb_array_length jsonb_build_array jsonb_build_object \
     jsonb_extract_path jsonb_extract_path_text jsonb_set jsonb_strip_nulls jsonb_typeof justify_days justify_hours \
     justify_interval last_day lcase lcm least left len length levenshtein list_append list_avg list_cat list_concat \
