@@ -176,9 +176,10 @@ pub(super) fn write(
     if let (Some(Strategy::Partitions(expressions)), false) =
         (model.incremental().map(|it| &it.strategy), work.is_plan())
     {
+        let expressions = work.partitioning(model, expressions, &columns)?;
         work.describe(&Sql {
             origin: model.origin.clone(),
-            ..Partitions::new(&planner, expressions, &columns).of(&name)
+            ..Partitions::new(&planner, &expressions, &columns).of(&name)
         })?;
     }
 
