@@ -25,6 +25,11 @@ pub trait Spelling: Send + Sync {
         data_type.clone()
     }
 
+    /// Whether a query's column of this name has none as far as `CREATE TABLE … AS` is concerned.
+    fn is_nameless(&self, _name: &str) -> bool {
+        false
+    }
+
     /// The full name of a temporary table, so that it hides no table of the user's.
     fn scratch(&self, name: &str) -> String;
 

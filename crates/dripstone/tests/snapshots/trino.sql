@@ -113,7 +113,7 @@ SELECT max(n) > 1, count(k0) < count(*), CAST(min(k0) AS varchar), CAST(max(k0) 
 MERGE INTO "s"."partitioned" AS _t USING (
   SELECT TRUE AS _dripstone_gone, g.*, CAST(NULL AS bigint) AS _dripstone_c0, CAST(NULL AS date) AS _dripstone_c1, CAST(NULL AS boolean) AS _dripstone_c2 FROM (SELECT DISTINCT "_dripstone_0" AS _dripstone_k0 FROM "_dripstone"."scratch_partitions") AS g
   UNION ALL SELECT FALSE, NULL, _s."id", _s."day", _s."gone" FROM "_dripstone"."scratch_batch" AS _s
-) AS _s ON _s._dripstone_gone AND coalesce("day", DATE '1970-01-01') = coalesce(_s._dripstone_k0, DATE '1970-01-01') AND ("day" IS NULL) = (_s._dripstone_k0 IS NULL)
+) AS _s ON _s._dripstone_gone AND coalesce("day", DATE '1970-01-01') = coalesce(_s._dripstone_k0, DATE '1970-01-01') AND ("day" IS NULL) = (_s._dripstone_k0 IS NULL) AND TRUE
 WHEN MATCHED THEN DELETE
 WHEN NOT MATCHED AND NOT _s._dripstone_gone THEN INSERT ("id", "day", "gone") VALUES (_s._dripstone_c0, _s._dripstone_c1, _s._dripstone_c2);
 COMMENT ON COLUMN "_dripstone"."lease_56ec5ba9230b1419".pending IS …;

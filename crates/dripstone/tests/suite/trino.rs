@@ -20,7 +20,8 @@ const RESPELLINGS: &[(&str, &str)] = &[
     (r"select (table_name from information_schema)", "SELECT DISTINCT $1"),
     (r"\binterval '(\d+) day'", "INTERVAL '$1' DAY"),
     (r"(opens )time\b", "${1}time(6)"),
-    (r"\bday \+ (\d+)", "day + INTERVAL '$1' DAY"),
+    (r"\b(day|current_date|_month::date\}) ?([+-]) ?(\d+)", "$1 $2 INTERVAL '$3' DAY"),
+    (r"\|\| count\(\*\)", "|| CAST(count(*) AS varchar)"),
     (r"\b(day [=>] )('[^']*')", "${1}DATE $2"),
     (
         r"alter table (\w+) add column (\w+) (\w+) default ([^;]+)",

@@ -35,6 +35,10 @@ impl Spelling for TrinoSpelling {
         types::storable(data_type)
     }
 
+    fn is_nameless(&self, name: &str) -> bool {
+        name.starts_with("_col")
+    }
+
     fn scratch(&self, name: &str) -> String {
         scratch::placeholder(name)
     }

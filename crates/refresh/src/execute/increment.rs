@@ -150,6 +150,7 @@ pub(super) fn write(work: &mut Work, increment: &Increment, query: Query) -> Out
 /// Alters the table and says how. Gives whether that went beyond adding columns.
 fn reshape(work: &mut Work, subject: &Subject, shape: &Shape, reshape: &Reshape, state: &mut State) -> Outcome<bool> {
     let planner = work.planner;
+    subject.spare_views(work, reshape)?;
     if !reshape.add.is_empty() {
         work.notes.push(format!("added {}, NULL in older rows", quoted(reshape.add.iter().map(|column| &column.name))));
     }

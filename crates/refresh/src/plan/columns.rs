@@ -106,7 +106,8 @@ impl Planner {
     /// `query` with only the paired columns, under their new names and types. Unchanged if that is what it gives.
     pub(crate) fn project(&self, query: Sql, described: &[Column], pairs: &[Pair]) -> Sql {
         let same = |pair: &Pair| pair.from == pair.to.data_type && described[pair.position].name == pair.to.name;
-        if pairs.len() == described.len() && pairs.iter().all(same) {
+        let is_named = !described.iter().any(|column| self.spelling.is_nameless(&column.name));
+        if is_named && pairs.len() == described.len() && pairs.iter().all(same) {
             return query;
         }
         let value = |pair: &Pair| {

@@ -65,7 +65,7 @@ impl Partitions {
                 keys: self.0.iter().zip(&keys.columns).map(|(sql, column)| (sql.as_str(), &column.data_type)).collect(),
                 values: keys.columns.iter().map(|column| planner.id(&column.name)).collect(),
                 from: found.to_owned(),
-                filter: None,
+                filter: Some(all(planner.bounds(keys, |at, _| self.0[at].clone()))),
             };
             let source = format!("{} AS _s", batch.table);
             return vec![planner.replace_rows(&planner.table(table), &doomed, &batch.columns, &source)];
