@@ -51,6 +51,12 @@ export function verify(model) {
   start({ action: "verify", models: [model.name] });
 }
 
+export async function verifyAll() {
+  const { engine, metered } = store.project;
+  const text = `This runs every table's full query, and ${engine} bills for all that those read.`;
+  if (!metered || (await confirmed("Verify every table?", text, "Verify all"))) start({ action: "verify" });
+}
+
 /** @param {Model} model */
 export async function repair(model) {
   const text = `This compares \`${model.name}\` on ${store.project.target} with a full rebuild again, and writes the difference. Rows that the query no longer gives are deleted. If the table holds history, it is kept for a while, and Restore brings it back.`;

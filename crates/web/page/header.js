@@ -1,6 +1,6 @@
 // The top of the page: where it writes, what is running, and what stands in the way.
 
-import { cancel, reload, start } from "./actions.js";
+import { cancel, reload, start, verifyAll } from "./actions.js";
 import { byId, fill, h, icon, show } from "./dom.js";
 import { showKeys } from "./keys.js";
 import { toast } from "./overlays.js";
@@ -44,7 +44,7 @@ function drawHeader() {
         )
       : button("Reload files", reload, { style: "quiet" }),
     work,
-    button("Verify all", () => start({ action: "verify" }), {
+    button("Verify all", verifyAll, {
       icon: "check",
       style: "quiet",
       disabled: !models.some((model) => model.verifiable),

@@ -86,7 +86,7 @@ function drawChips() {
           onclick: () => toggle(status),
         },
         dot(status),
-        `${number(models)} ${LOOKS[status][0].toLowerCase()}`,
+        `${number(models)} ${status === "differs" && models > 1 ? "differ" : LOOKS[status][0].toLowerCase()}`,
       ),
     ),
   );

@@ -97,7 +97,7 @@ export function jobResult(job) {
   if (job.status === "queued") return "queued";
   if (job.status === "running") return `${number(job.done)} of ${number(job.total)}`;
   const verbs = /** @type {const} */ (["succeeded", "failed", "skipped"]);
-  const names = job.action === "verify" ? ["equal", "not equal", "skipped"] : verbs;
+  const names = job.action === "verify" ? ["equal", "failed", "skipped"] : verbs;
   const parts = verbs.flatMap((verb, at) => (job[verb] ? `${number(job[verb])} ${names[at]}` : []));
   return [...(job.status === "cancelled" ? ["cancelled"] : []), ...parts].join(", ") || "nothing to do";
 }

@@ -63,7 +63,9 @@ fn follow(board: &mut Board, before: &Snapshot, mut edited: Vec<usize>) {
     edited.sort_unstable();
     edited.dedup();
     let mut chosen = dripstone_refresh::reached_by_edits(graph, &edited);
-    let lacking = graph.relatives(&chosen, true, false).into_iter().filter(|&it| statuses[it] == Status::New);
+    let never_ran =
+        |&it: &usize| board.entries[&now.names[it]].standing.as_ref().is_some_and(|it| it.definition.is_none());
+    let lacking = graph.relatives(&chosen, true, false).into_iter().filter(never_ran);
     chosen.extend(lacking.collect::<Vec<_>>());
     let mut names = now.runnable(chosen.into_iter().filter(is_safe));
     names.extend(now.runnable(graph.relatives(&edited, false, true)).intersection(&interrupted).cloned());
