@@ -6,6 +6,7 @@ mod cancellation;
 mod difference;
 mod edits;
 mod execute;
+mod json;
 mod ledger;
 mod plan;
 mod report;

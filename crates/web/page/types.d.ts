@@ -72,7 +72,7 @@ interface Outcome extends Counts {
   action: string;
   reason: string;
   seconds: number;
-  bytes_estimated: number | null;
+  bytes_estimated?: number;
   notes: string[];
   errors: Problem[];
   sample: Table | null;

@@ -2,7 +2,7 @@
 
 use dripstone_engine::{Column, Row};
 use dripstone_model::{Diagnostic, Graph, Kind, Secrets, Strategy};
-use dripstone_refresh::{Check, Difference, PastRun, Report, Tally};
+use dripstone_refresh::{Check, Difference, Report, Tally};
 use serde_json::{Value, json};
 
 /// In characters. A page cannot show more, and a table of documents would stall it.
@@ -37,22 +37,12 @@ pub fn table(columns: &[Column], rows: &[Row]) -> Value {
 }
 
 pub fn report(report: &Report, secrets: &Secrets) -> Value {
-    json!({
-        "name": report.table.to_string(),
-        "kind": report.kind,
-        "action": report.action.name(),
-        "reason": secrets.redact(&report.reason),
-        "inserted": report.counts.inserted,
-        "updated": report.counts.updated,
-        "deleted": report.counts.deleted,
-        "seconds": report.elapsed.as_millis() as f64 / 1000.0,
-        "bytes_billed": report.usage.bytes_billed,
-        "bytes_estimated": report.usage.bytes_estimated,
-        "notes": report.notes,
-        "errors": diagnostics(&report.errors, secrets),
-        "sample": report.sample.as_ref().map(|sample| table(&sample.columns, &sample.rows)),
-        "difference": report.difference.as_ref().map(|it| difference(it, secrets)),
-    })
+    let mut shown = report.to_json();
+    shown["reason"] = json!(secrets.redact(&report.reason));
+    shown["errors"] = diagnostics(&report.errors, secrets);
+    shown["sample"] = json!(report.sample.as_ref().map(|sample| table(&sample.columns, &sample.rows)));
+    shown["difference"] = json!(report.difference.as_ref().map(|it| difference(it, secrets)));
+    shown
 }
 
 fn difference(difference: &Difference, secrets: &Secrets) -> Value {
@@ -66,18 +56,6 @@ fn difference(difference: &Difference, secrets: &Secrets) -> Value {
         "sample": table(&sample.columns, &sample.rows),
         "period_count": periods.len(),
         "periods": periods.iter().rev().take(MOST_PERIODS).map(period).collect::<Value>(),
-    })
-}
-
-pub fn run(run: &PastRun) -> Value {
-    json!({
-        "started_at": run.started_at,
-        "seconds": run.seconds,
-        "action": run.action,
-        "reason": run.reason,
-        "inserted": run.counts.inserted,
-        "updated": run.counts.updated,
-        "deleted": run.counts.deleted,
     })
 }
 

@@ -1,5 +1,5 @@
 use dripstone_engine::Access;
-use dripstone_refresh::{Event, PartRecord, PastRun, Status};
+use dripstone_refresh::{Event, Kept, PartRecord, PastRun, Status};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -145,15 +145,6 @@ fn detail(status: &Status, time: &dyn Fn(Timestamp) -> String) {
 }
 
 fn status_json(status: &Status) -> Value {
-    let run = |run: &PastRun| {
-        json!({
-            "started_at": run.started_at, "seconds": run.seconds, "action": run.action, "reason": run.reason,
-            "inserted": run.counts.inserted, "updated": run.counts.updated, "deleted": run.counts.deleted,
-        })
-    };
-    let kept = status.kept.iter().map(|kept| {
-        json!({ "table": kept.copy.to_string(), "rows": kept.rows, "kept_at": kept.kept_at, "expires_at": kept.expires_at })
-    });
     let partition = |it: &PartRecord| json!({ "key": it.part.key, "data": it.describe(), "executed_at": it.executed_at, "error": it.error });
     json!({
         "name": status.table.to_string(),
@@ -165,7 +156,7 @@ fn status_json(status: &Status) -> Value {
         "state": status.state.iter().map(|(name, value)| (name.to_string(), json!(value))).collect::<serde_json::Map<_, _>>(),
         "values": status.values.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<serde_json::Map<_, _>>(),
         "partitions": status.partitions.iter().map(partition).collect::<Vec<_>>(),
-        "runs": status.runs.iter().map(run).collect::<Vec<_>>(),
-        "kept": kept.collect::<Vec<_>>(),
+        "runs": status.runs.iter().map(PastRun::to_json).collect::<Vec<_>>(),
+        "kept": status.kept.iter().map(Kept::to_json).collect::<Vec<_>>(),
     })
 }

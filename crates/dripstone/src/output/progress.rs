@@ -215,28 +215,7 @@ pub fn rows(counts: Counts) -> String {
 }
 
 fn report_json(report: &Report, with_sql: bool) -> Value {
-    let mut value = json!({
-        "name": report.table.to_string(),
-        "kind": report.kind,
-        "action": report.action.name(),
-        "reason": report.reason,
-        "inserted": report.counts.inserted,
-        "updated": report.counts.updated,
-        "deleted": report.counts.deleted,
-        "seconds": report.elapsed.as_millis() as f64 / 1000.0,
-        "notes": report.notes,
-        "errors": report.errors.iter().map(Diagnostic::to_string).collect::<Vec<_>>(),
-    });
-    let usage = report.usage;
-    let sent = Some(usage.statements).filter(|&sent| sent > 0);
-    for (name, number) in
-        [("statements_sent", sent), ("bytes_billed", usage.bytes_billed), ("bytes_estimated", usage.bytes_estimated)]
-    {
-        number.into_iter().for_each(|number| value[name] = json!(number));
-    }
-    if let Some(difference) = &report.difference {
-        value["difference"] = json!(difference);
-    }
+    let mut value = report.to_json();
     if with_sql {
         value["statements"] = json!(report.statements);
     }

@@ -38,7 +38,7 @@ export const plan = {
           { class: "grow" },
           full && next.reason === "--full-refresh" ? "A full refresh was asked for" : prose(capital(next.reason)),
         ),
-        next.bytes_estimated !== null && h("span", { class: "tag" }, `reads about ${bytes(next.bytes_estimated)}`),
+        next.bytes_estimated !== undefined && h("span", { class: "tag" }, `reads about ${bytes(next.bytes_estimated)}`),
         storesRows(model.kind) &&
           !model.protected &&
           segments(

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use dripstone_model::{Diagnostic, Model, Secrets};
-use dripstone_refresh::{Cancellation, Glance, PartRecord, PastRun, Period, Request, Status, Warehouse};
+use dripstone_refresh::{Cancellation, Glance, Kept, PartRecord, PastRun, Period, Request, Status, Warehouse};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -153,9 +153,6 @@ pub async fn state(service: App, Path(name): Path<String>) -> Answer {
             return Ok(Value::Null);
         };
         let facts = status.state.iter().filter(|(name, _)| *name != "columns");
-        let kept = status.kept.iter().map(|kept| {
-            json!({ "table": kept.copy.to_string(), "rows": kept.rows, "kept_at": kept.kept_at, "expires_at": kept.expires_at })
-        });
         Ok(json!({
             "exists": status.exists,
             "rows": status.rows,
@@ -163,7 +160,7 @@ pub async fn state(service: App, Path(name): Path<String>) -> Answer {
             "notes": status.notes,
             "facts": facts.map(|(name, value)| (name.to_string(), json!(it.secrets.redact(value)))).collect::<Map<_, _>>(),
             "values": status.values.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<Map<_, _>>(),
-            "kept": kept.collect::<Value>(),
+            "kept": status.kept.iter().map(Kept::to_json).collect::<Value>(),
             "stored": warehouse.stored_state(&it.model.table)?,
         }))
     })
@@ -197,7 +194,7 @@ pub async fn runs(service: App, Path(name): Path<String>, params: Params<Drawing
         };
         let time = |run: &PastRun| vec![(if run.action == "fail" { Tone::Deleted } else { Tone::Accent }, run.seconds)];
         Ok(json!({
-            "runs": runs.iter().map(json::run).collect::<Value>(),
+            "runs": runs.iter().map(PastRun::to_json).collect::<Value>(),
             "rows_chart": draw(written, chart::count),
             "time_chart": draw(time, chart::seconds),
         }))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use dripstone_model::{Diagnostic, Kind};
-use dripstone_refresh::Standing;
+use dripstone_refresh::{PastRun, Standing};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -200,7 +200,7 @@ impl Board {
                 status,
                 activity: if is_running { Some(Activity::Running) } else { is_wanted.then_some(Activity::Queued) },
                 progress: entry.progress,
-                last_run: last_run.map(json::run),
+                last_run: last_run.map(PastRun::to_json),
                 failed_partitions: entry.standing.as_ref().map_or(0, |standing| standing.failed_partitions),
                 version: entry.version,
             };
