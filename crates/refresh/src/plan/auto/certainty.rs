@@ -10,8 +10,9 @@ use sqlparser::ast::{
     Select, SelectItem, SetExpr, Visit, Visitor, WindowSpec, WindowType, visit_expressions,
 };
 
-use super::expand::{expand, is_star, parse};
+use super::expand::{expand, is_star};
 use super::functions::{Class, classify, is_ambient, is_clock};
+use super::parse::parse;
 use super::{Catalog, Why};
 
 fn name_of(function: &Function) -> String {

@@ -1,4 +1,4 @@
-//! Parses a query, and writes out its views and common table expressions until only tables and files are left.
+//! Writes out a query's views and common table expressions until only tables and files are left.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -6,18 +6,17 @@ use std::ops::ControlFlow;
 use dripstone_engine::{Column, Readable};
 use dripstone_model::{Dialect, TableName, tokens};
 use sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
-    Statement, TableAlias, TableAliasColumnDef, TableFactor, VisitMut, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, VisitMut,
+    VisitorMut,
 };
-use sqlparser::dialect::{BigQueryDialect, DuckDbDialect, GenericDialect, PostgreSqlDialect};
-use sqlparser::parser::{Parser, ParserOptions};
 
 use super::functions::{Class, classify};
+use super::parse::parse;
 use super::{Catalog, HOLE, Input, Place, Why, hole, holes};
 
 /// With all that is written out. Common table expressions that each use the last one twice would never end.
 const MOST_BYTES: usize = 1 << 20;
-const MOST_DEPTH: usize = 200;
 const READERS: [&str; 8] = [
     "parquet_scan",
     "read_csv",
@@ -56,63 +55,51 @@ impl Expanded {
 
 pub(super) fn expand(query: &str, dialect: Dialect, catalog: &mut dyn Catalog) -> Result<Expanded, Why> {
     let mut expander = Expander { dialect, catalog, found: Found::default(), scope: Vec::new(), home: None };
-    let query = expander.text(query)?;
+    let mut query = expander.text(query)?;
+    _ = query.visit(&mut Unqualifier { tables: &expander.found.qualified, dialect });
     let Found { words, views, inputs, mut whole, aliases, bare, has_row_star, .. } = expander.found;
     // A table's name in place of a column is its whole row.
     whole.extend(aliases.into_iter().filter(|(alias, _)| has_row_star || bare.contains(alias)).map(|(_, at)| at));
     Ok(Expanded { query, words, views, inputs, whole })
 }
 
-/// The tree of a query, provided that writing it out again gives the same query.
-pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Query, Why> {
-    let grammar: &dyn sqlparser::dialect::Dialect = match dialect {
-        Dialect::DuckDb => &DuckDbDialect {},
-        Dialect::Postgres => &PostgreSqlDialect {},
-        Dialect::BigQuery => &BigQueryDialect {},
-        Dialect::Trino => &GenericDialect {},
-    };
-    let essence = |text: &str| -> Vec<String> {
-        let words = tokens::words(text, dialect).into_iter().filter(|word| !["as", ",", ";"].contains(&word.as_str()));
-        words.map(|word| if word == "!=" { "<>".to_owned() } else { word }).collect()
-    };
-    let given = essence(text);
-    // Each operator of a chain nests the tree, and trees are walked and dropped by recursion.
-    if text.contains(HOLE) || given.len() > 20_000 {
-        return Err("the query is too long to analyse".to_owned());
-    }
-    let options = ParserOptions::new().with_unescape(false).with_trailing_commas(dialect != Dialect::Postgres);
-    let parser = Parser::new(grammar).with_recursion_limit(MOST_DEPTH / 2).with_options(options);
-    let unread = |cause: String| format!("the query has syntax that Dripstone does not analyse ({cause})");
-    let statements = parser.try_with_sql(text).and_then(|mut parser| parser.parse_statements());
-    let mut query = match statements.map_err(|error| unread(error.to_string().replace("sql parser error: ", "")))?.pop()
-    {
-        Some(Statement::Query(query)) => *query,
-        _ => return Err(unread(given.first().cloned().unwrap_or_default().to_uppercase())),
-    };
-    if VisitMut::visit(&mut query, &mut Depth(0)).is_break() {
-        return Err("the query nests too deeply to analyse".to_owned());
-    }
-    // Operators of several characters are cut into tokens by their spacing.
-    let (written, wanted) = (essence(&query.to_string()), given.concat());
-    if written.concat() != wanted {
-        let same = given.iter().zip(&written).take_while(|(one, other)| one == other).count();
-        return Err(unread(format!("near `{}`", given.get(same).map_or("the end", String::as_str))));
-    }
-    Ok(query)
+/// Turns `schema.table.column` into `table.column`, since tables are now known by an alias.
+struct Unqualifier<'a> {
+    tables: &'a HashSet<(String, String)>,
+    dialect: Dialect,
 }
 
-struct Depth(usize);
+impl Unqualifier<'_> {
+    fn is_table(&self, schema: Option<&Ident>, name: Option<&Ident>) -> bool {
+        schema.zip(name).is_some_and(|(schema, name)| {
+            self.tables.contains(&(folded(schema, self.dialect), folded(name, self.dialect)))
+        })
+    }
+}
 
-impl VisitorMut for Depth {
+impl VisitorMut for Unqualifier<'_> {
     type Break = ();
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
-        self.0 += 1;
-        if self.0 > MOST_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        for item in &mut select.projection {
+            if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(ObjectName(parts)), _) =
+                item
+                && let [schema, name] = &parts[..]
+                && self.is_table(schema.as_ident(), name.as_ident())
+            {
+                parts.remove(0);
+            }
+        }
+        ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
-        self.0 -= 1;
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::CompoundIdentifier(parts) = expr
+            && parts.len() > 2
+            && self.is_table(parts.first(), parts.get(1))
+        {
+            parts.remove(0);
+        }
         ControlFlow::Continue(())
     }
 }
@@ -135,6 +122,8 @@ struct Found {
     aliases: Vec<(String, usize)>,
     bare: HashSet<String>,
     has_row_star: bool,
+    /// The schemas and names of the tables that had no alias.
+    qualified: HashSet<(String, String)>,
     bytes: usize,
     depth: usize,
 }
@@ -284,7 +273,10 @@ impl Expander<'_> {
                 None => {}
             }
             let table = TableName { name: names.pop().unwrap_or_default(), schema: names.pop(), database: names.pop() };
-            match self.catalog.find(&table, self.home.as_deref()) {
+            let found = self.catalog.find(&table, self.home.as_deref());
+            let full = found.iter().filter(|_| alias.is_none()).map(|(table, _)| table.folded(self.dialect));
+            self.found.qualified.extend(full.filter_map(|table| Some((table.schema?, table.name))));
+            match found {
                 Some((table, Readable::Table(stored))) => {
                     let (sql, columns) = (self.dialect.table(&table), stored.columns.clone());
                     Input { sql, place: Place::Table(table, stored), columns }

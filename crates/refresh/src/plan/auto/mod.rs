@@ -7,6 +7,7 @@ mod certainty;
 mod expand;
 mod functions;
 mod keys;
+mod parse;
 mod stages;
 mod touched;
 
