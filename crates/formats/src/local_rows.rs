@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use dripstone_model::{
     Anchor, Context, Diagnostic, Dialect, Host, Kind, Location, Model, Notation, Program, Script, Source, Sql, Value,
+    Values,
 };
 
 use crate::Settings;
@@ -121,17 +122,20 @@ impl Program for Loader {
             let error = Diagnostic::new(format!("`{}` has no column `{name}`", self.rows.file));
             return Err(error.at(self.rows.at.find(name)).suggest(name, columns.iter().map(|(name, _)| *name)));
         }
-        let mut items = Vec::new();
-        for (name, found) in columns {
-            let (column, wanted) =
-                (SQL.identifier(name), self.rows.types.iter().find(|it| it.0.eq_ignore_ascii_case(name)));
-            let value = match wanted {
-                Some((_, wanted)) => converted(&column, found, wanted),
-                None if found == "JSON" => self.nested(host, &column, &query)?,
-                None => column.clone(),
-            };
-            items.push(format!("{value} AS {column}"));
-        }
+        let shapes = self.shapes(host, &columns, &query)?;
+        let item = |&(name, found): &(&str, &str)| {
+            let column = SQL.identifier(name);
+            let wanted = self.rows.types.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
+            let shape = serde_json::from_str(text(shapes.get(name))).map(typed).ok().filter(|it| !it.is_string());
+            match (wanted, shape) {
+                (Some((_, wanted)), _) => format!("{} AS {column}", converted(&column, found, wanted)),
+                (_, Some(shape)) => {
+                    format!("json_transform({column}, {}) AS {column}", SQL.literal(&shape.to_string()))
+                }
+                _ => column,
+            }
+        };
+        let items: Vec<_> = columns.iter().map(item).collect();
         query = format!("SELECT {} FROM ({query})", items.join(", "));
         Ok(Some(self.sql(query)))
     }
@@ -177,20 +181,32 @@ impl Loader {
                     .hint("each file of a wildcard table is named as its table would be, which gives _TABLE_SUFFIX")
             })?;
             let rows = host.read_files(std::slice::from_ref(path), notation)?;
-            Ok(format!("SELECT *, {} AS _TABLE_SUFFIX FROM ({rows})", SQL.literal(suffix)))
+            let counts = host.rows(&IN_DUCKDB, &self.sql(format!("SELECT count(COLUMNS(*)) > 0 FROM ({rows})")))?;
+            Ok((SQL.literal(suffix), rows, counts.into_iter().next().unwrap_or_default()))
         };
-        Ok(paths.iter().map(shard).collect::<Result<Vec<_>, Diagnostic>>()?.join("\nUNION ALL BY NAME "))
+        let shards = paths.iter().map(shard).collect::<Result<Vec<_>, Diagnostic>>()?;
+        let has_values = |counts: &Values, name: &str| counts.get(name) == Some(&Value::Boolean(true));
+        // A column without values is read as text, and would make text of it in the other files too.
+        let select = |(suffix, rows, counts): &(String, String, Values)| {
+            let is_idle = |name: &&String| !has_values(counts, name) && shards.iter().any(|it| has_values(&it.2, name));
+            let idle: Vec<_> =
+                counts.keys().filter(is_idle).map(|it| format!("NULL AS {}", SQL.identifier(it))).collect();
+            let replaced = if idle.is_empty() { String::new() } else { format!(" REPLACE ({})", idle.join(", ")) };
+            format!("SELECT *{replaced}, {suffix} AS _TABLE_SUFFIX FROM ({rows})")
+        };
+        Ok(shards.iter().map(select).collect::<Vec<_>>().join("\nUNION ALL BY NAME "))
     }
 
-    /// JSON's objects and arrays as structs and arrays, in a type that holds every row's.
-    fn nested(&self, host: &mut dyn Host, column: &str, query: &str) -> Result<String, Diagnostic> {
-        let survey = format!("SELECT CAST(json_group_structure({column}) AS VARCHAR) AS shape FROM ({query})");
-        let rows = host.rows(&IN_DUCKDB, &self.sql(survey))?;
-        let shape = serde_json::from_str(text(rows.first().and_then(|row| row.get("shape")))).map(typed);
-        Ok(match shape {
-            Ok(shape) if !shape.is_string() => format!("json_transform({column}, {})", SQL.literal(&shape.to_string())),
-            _ => column.to_owned(),
-        })
+    /// For each JSON column, the structure that holds every row's objects and arrays.
+    fn shapes(&self, host: &mut dyn Host, columns: &[(&str, &str)], query: &str) -> Result<Values, Diagnostic> {
+        let shape = |name: &str| format!("CAST(json_group_structure({0}) AS VARCHAR) AS {0}", SQL.identifier(name));
+        let shapes: Vec<_> =
+            columns.iter().filter(|(_, found)| *found == "JSON").map(|(name, _)| shape(name)).collect();
+        if shapes.is_empty() {
+            return Ok(Values::new());
+        }
+        let survey = self.sql(format!("SELECT {} FROM ({query})", shapes.join(", ")));
+        Ok(host.rows(&IN_DUCKDB, &survey)?.pop().unwrap_or_default())
     }
 }
 

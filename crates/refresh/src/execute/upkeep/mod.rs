@@ -130,6 +130,7 @@ impl Tending<'_> {
             return Some("its pre-operations or post-operations may do anything".to_owned());
         }
         match &self.script.source {
+            _ if self.subject.job.model.stands_in => Some("local rows are loaded by every run".to_owned()),
             Source::DuckDb { extensions, setup } if extensions.is_empty() && setup.is_empty() => None,
             Source::Target => None,
             _ => Some("changes in its connector cannot be followed".to_owned()),
