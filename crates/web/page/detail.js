@@ -53,7 +53,7 @@ function drawHeading(model) {
       model.scheduled && "scheduled",
       ...model.tags.map((tag) => `#${tag}`),
     ];
-    const status = badge(look);
+    const status = look === "built" && model.kind === "assertion" ? badge(look, "Passed") : badge(look);
     status.title = LOOKS[look][1];
     const last = run && [
       "Last run ",

@@ -6,6 +6,8 @@ import { viewport } from "./viewport.js";
 
 const HEIGHT = 44;
 const GAP = 56;
+/** With more edges than this, only those of the open model can be followed by eye. */
+const DENSE = 300;
 
 /** @param {Layout} layout @returns {Picture} */
 export function diagram({ models, nodes, edges }) {
@@ -70,7 +72,7 @@ export function diagram({ models, nodes, edges }) {
 
   const onfocusin = (/** @type {FocusEvent} */ { target }) =>
     target instanceof HTMLElement && target.matches(":focus-visible") && view.reveal(target);
-  const world = h("div", { class: "world", onkeydown, onfocusin }, lines, boxes);
+  const world = h("div", { class: edges.length > DENSE ? "world dense" : "world", onkeydown, onfocusin }, lines, boxes);
   const height = nodes.reduce((lowest, node) => Math.max(lowest, node.y), 0) + HEIGHT / 2;
   const view = viewport(world, lefts[lefts.length - 1] - GAP, height);
   const links = new Map(models.map((name, at) => [name, boxes[at]]));

@@ -4,7 +4,7 @@ import { get, problemOf } from "../api.js";
 import { byId, fill, h, show } from "../dom.js";
 import { lineage, lookOf, modelNamed, on, store } from "../store.js";
 import { empty, segments } from "../widgets.js";
-import { kindOf, LOOKS, number, storesRows } from "../words.js";
+import { kindOf, LOOKS, number, storesRows, written } from "../words.js";
 import { diagram } from "./diagram.js";
 import { map } from "./map.js";
 
@@ -29,8 +29,9 @@ function subtitle(model) {
   if (look === "source") return "source";
   if (look !== "built" || !run) return `${kindOf(model)} · ${LOOKS[look][0].toLowerCase()}`;
   if (!storesRows(model.kind)) return model.kind === "assertion" ? "assertion · passed" : kindOf(model);
-  const counts = Object.entries({ "+": run.inserted, "~": run.updated, "−": run.deleted }).filter(([, rows]) => rows);
-  return `${kindOf(model)} · ${counts.map(([sign, rows]) => sign + number(rows)).join(" ") || "no change"}`;
+  const counts = [run.inserted, run.updated, run.deleted].filter(Boolean);
+  const total = counts.reduce((sum, rows) => sum + rows, 0);
+  return `${kindOf(model)} · ${counts.length > 1 ? `${number(total)} written` : total ? written(run) : "no change"}`;
 }
 
 /** @param {string} name */

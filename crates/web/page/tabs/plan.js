@@ -56,6 +56,7 @@ export const plan = {
       next.action === "fail" && lacking && note(`it reads \`${lacking.label}\`, which is not built yet`),
       lookOf(model.name) !== "broken" && next.errors.map((error) => problemCard(error)),
       sql && code(sql),
+      next.action === "skip" && !sql && empty("No SQL would run", "The table is left as it is."),
     );
   },
 };
