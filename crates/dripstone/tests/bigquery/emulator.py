@@ -5,6 +5,7 @@ Usage: emulator.py DATA_FOLDER PORT_FILE [SQL_LOG]
 
 import contextlib
 import json
+import re
 import socket
 import sys
 import threading
@@ -18,17 +19,30 @@ from local_bigquery import app
 from local_bigquery.catalog import ddl, metadata, tables
 from local_bigquery.engine import database, types
 from local_bigquery.errors import BigQueryError
-from local_bigquery.jobs import merge, query
+from local_bigquery.jobs import merge, query, store
 from local_bigquery.models import JobConfigurationQuery, Table
 from local_bigquery.settings import settings
 from local_bigquery.sql import script
+from local_bigquery.sql.rules import partitions
 from sqlglot import exp
 
 DATASET = "public"
 LAYOUT = ("timePartitioning", "rangePartitioning", "clustering")
 modified = {}
 uncommitted = {}
+jobs = {}
 one_at_a_time = threading.RLock()
+
+# For speed alone. Nothing need outlive the server, and DuckDB looks for pandas again for each parameter.
+sys.modules["pandas"] = None
+store.save = lambda job: jobs.update({job.jobReference.jobId: job}) or job
+store.load = lambda _project, job: jobs.get(job)
+partitions._hidden = lambda _table: False
+database.projects = lambda: list(database._attached)
+database._attach = lambda cursor, project: (
+    cursor.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {database.quote(project)}"),
+    database._attached.add(project),
+)
 
 
 def around(owner, name):
@@ -112,6 +126,7 @@ for change in ("create", "update", "delete"):
 def execute(project: str, sql: str = Body(embed=True)):
     """The suite's cases change their sources in DuckDB's SQL."""
     default = {"projectId": project, "datasetId": DATASET}
+    sql = re.sub(r"(?i)\brename (?!to |column )", "rename column ", sql)
     for statement in filter(None, sqlglot.parse(sql, "duckdb")):
         if isinstance(statement, exp.Update | exp.Delete) and not statement.args.get("where"):
             statement.set("where", exp.Where(this=exp.true()))
@@ -134,9 +149,9 @@ def rows(project: str, sql: str = Body(embed=True)):
 
 @app.post("/fixture/{project}/drop")
 def drop(project: str):
-    """Every lookup takes longer with each project that is attached."""
-    with contextlib.suppress(duckdb.Error):
-        database.execute(f"DETACH {database.quote(project)}")
+    """Every lookup takes longer with each table that is left. Nothing else may be running."""
+    database.execute(f"DETACH {database.quote(project)}")
+    database.execute(f"DROP SCHEMA emulator.{tables.RESULTS} CASCADE; CREATE SCHEMA emulator.{tables.RESULTS}")
     return []
 
 

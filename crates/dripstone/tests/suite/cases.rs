@@ -114,7 +114,9 @@ impl Case {
                     check_report(&sandbox.expect(&format!("{arguments} --json"), statuses).stdout, body, &place)
                 }
                 "rows" => {
-                    let mut expected: Vec<_> = body.lines().collect();
+                    let spelt =
+                        if sandbox.engine == Engine::BigQuery { crate::bigquery::unscaled } else { str::to_owned };
+                    let mut expected: Vec<_> = body.lines().map(spelt).collect();
                     expected.sort_unstable();
                     assert_eq!(sandbox.rows(arguments), expected, "{place}");
                 }

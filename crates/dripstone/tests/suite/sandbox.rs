@@ -72,10 +72,8 @@ impl Sandbox {
         if engine == Engine::Postgres {
             psql_rows(&format!("{}/postgres", server()), &format!("create database {database}"));
         }
-        if engine == Engine::BigQuery {
-            bigquery::fixture(&database, "execute", "create schema public");
-        }
         let catalog = (engine == Engine::Trino).then(trino::take_catalog);
+        let catalog = catalog.or_else(|| (engine == Engine::BigQuery).then(|| bigquery::take_emulator(&database)));
         Self { engine, folder: tempfile::tempdir().unwrap(), database, _catalog: catalog }
     }
 
@@ -133,7 +131,9 @@ impl Sandbox {
     pub fn rows(&self, query: &str) -> Vec<String> {
         let mut rows = match self.engine {
             Engine::Postgres => psql_rows(&self.target(), query),
-            Engine::BigQuery => bigquery::fixture(&self.database, "rows", query),
+            Engine::BigQuery => {
+                bigquery::fixture(&self.database, "rows", query).iter().map(|row| bigquery::unscaled(row)).collect()
+            }
             Engine::Trino => trino::query(&trino::respelt(query)).iter().map(|row| row.join("|")).collect(),
             Engine::DuckDb => {
                 let connection = self.duckdb();

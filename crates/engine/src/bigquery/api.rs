@@ -88,6 +88,10 @@ impl Api {
         self.call("POST", None, &path).json(&resource).get()
     }
 
+    pub(super) fn on_dataset(&self, project: Option<&str>, name: &str) -> Call<'_> {
+        self.call("GET", project, &format!("datasets/{}", escaped(name)))
+    }
+
     /// `rest` follows the table's own path.
     pub(super) fn on_table(&self, method: &'static str, table: &TableName, rest: &str) -> Call<'_> {
         let dataset = table.schema.as_ref().or(self.config.dataset.as_ref()).map_or("", String::as_str);

@@ -4,11 +4,11 @@ use dripstone_model::{Layout, TableName, TypedName, tokens};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::SQL;
 use super::api::{Answer, Api, escaped};
 use super::job::number;
 use super::schema::Schema;
 use super::statement::path;
+use super::{SQL, STATE};
 use crate::{Attachment, Relation, RelationKind, Result, Role};
 
 pub(super) struct Table {
@@ -225,23 +225,33 @@ impl Table {
     }
 }
 
-pub(super) fn datasets(api: &Api) -> Result<Vec<String>> {
-    let datasets = api.call("GET", None, "datasets").with("all", Some(true)).list("datasets")?;
-    Ok(datasets.iter().map(|dataset| text(&dataset["datasetReference"]["datasetId"]).to_owned()).collect())
+/// The list can lag, and leaves out what this user may not read, so those that are `wanted` are asked for too.
+pub(super) fn datasets(api: &Api, wanted: &[String]) -> Result<Vec<String>> {
+    let listed = api.call("GET", None, "datasets").with("all", Some(true)).list("datasets")?;
+    let mut names: Vec<_> = listed.iter().map(|it| text(&it["datasetReference"]["datasetId"]).to_owned()).collect();
+    for name in wanted.iter().map(String::as_str).chain([STATE]) {
+        if !names.iter().any(|listed| listed == name) && api.on_dataset(None, name).send().is_ok() {
+            names.push(name.to_owned());
+        }
+    }
+    Ok(names)
 }
 
-/// A clone is free, but leaves out rows that were just streamed. `sql` then copies the table instead.
+/// A clone cannot replace a table. Nor has it the rows that were just streamed, so those call for a plain copy.
 pub(super) fn whole_copy(api: &Api, sql: &str) -> Result<String> {
-    let cloned =
-        sql.rsplit_once(" CLONE ").and_then(|(head, table)| Some((head, table, TypedName::parse(table)?.exact())));
-    Ok(match cloned {
-        Some((head, table, name))
-            if Table::get(api, &name)?.is_some_and(|it| it.is_streaming() && it.tagged_columns().is_empty()) =>
-        {
-            format!("{head} AS SELECT * FROM {table}")
-        }
-        _ => sql.to_owned(),
-    })
+    let cloned = sql.strip_prefix("CREATE OR REPLACE TABLE ").and_then(|rest| rest.split_once(" CLONE "));
+    let cloned = cloned.filter(|(copy, _)| copy.starts_with(&format!("`{STATE}.")));
+    let Some((copy, table, name)) =
+        cloned.and_then(|(copy, table)| Some((copy, table, TypedName::parse(table)?.exact())))
+    else {
+        return Ok(sql.to_owned());
+    };
+    // A plain copy would not be under the table's policies.
+    let copies = |it: Table| {
+        it.is_streaming() && it.tagged_columns().is_empty() && it.row_policies(api).is_ok_and(|it| it.is_empty())
+    };
+    let how = if Table::get(api, &name)?.is_some_and(copies) { "AS SELECT * FROM" } else { "CLONE" };
+    Ok(format!("DROP TABLE IF EXISTS {copy};\nCREATE TABLE {copy} {how} {table}"))
 }
 
 /// The names in a query's `FROM` clauses that are tables. A dry run would list the tables behind views instead.

@@ -23,7 +23,7 @@ use dripstone_model::Dialect;
 use serde_json::{Value, json};
 use url::Url;
 
-use self::api::{Answer, Api, escaped};
+use self::api::{Answer, Api};
 use self::job::Trouble;
 use self::session::BigQuerySession;
 use self::spelling::BigQuerySpelling;
@@ -69,7 +69,7 @@ impl BigQuery {
 
 /// `None` for a dataset that is missing, or hidden from this user.
 fn location_of(api: &Api, dataset: &str) -> Result<Option<String>> {
-    match api.call("GET", None, &format!("datasets/{}", escaped(dataset))).find::<Value>() {
+    match api.on_dataset(None, dataset).find::<Value>() {
         Err(fault) if fault.reason == "accessDenied" => Ok(None),
         found => Ok(found?.and_then(|dataset| dataset["location"].as_str().map(str::to_owned))),
     }

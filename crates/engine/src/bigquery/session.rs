@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering;
 
 use dripstone_model::{Docs, Layout, TableName, tokens};
 
-use super::api::escaped;
 use super::catalog::{self, Table};
 use super::guard::Guards;
 use super::job::{Job, number};
@@ -160,7 +159,7 @@ impl BigQuerySession {
         let shared = &self.link.shared;
         if let [project, dataset, _] = statement.created().split('.').collect::<Vec<_>>()[..]
             && project != shared.api.config.project
-            && shared.api.call("GET", Some(project), &format!("datasets/{}", escaped(dataset))).send().is_err()
+            && shared.api.on_dataset(Some(project), dataset).send().is_err()
         {
             // If it cannot be made, the statement's own error says that it is missing.
             _ = shared.create_dataset(Some(project), dataset);
@@ -399,7 +398,7 @@ impl Session for BigQuerySession {
     }
 
     fn schemas(&mut self) -> Result<Vec<String>> {
-        catalog::datasets(&self.link.shared.api)
+        catalog::datasets(&self.link.shared.api, &self.link.shared.options.schemas)
     }
 
     fn inspect(&mut self, name: &TableName) -> Result<Option<Relation>> {

@@ -11,6 +11,27 @@ fn is_bytes(of: &DataType) -> bool {
     of.sql == "BYTES"
 }
 
+impl BigQuerySpelling {
+    /// A cast takes no slashes, no time without seconds, no space before an offset, and no AM or PM.
+    fn time_from_text(&self, cast: &dyn Fn(&str, &str) -> String, safe: &str, text: &str, to: &str) -> String {
+        let edits = [
+            (r"^(\d+)/(\d+)/", r"\1-\2-"),
+            (r"^((?:[\d-]+[ T])?\d+:\d+)($|[^:\d])", r"\1:00\2"),
+            (r" ([+-]\d|[AaPp][Mm]$)", r"\1"),
+        ];
+        let tidy = edits
+            .iter()
+            .fold(format!("TRIM({text})"), |text, (from, to)| format!("REGEXP_REPLACE({text}, r'{from}', r'{to}')"));
+        let (wall, form) = if to == "TIME" { ("TIME", "") } else { ("DATETIME", "%Y-%m-%d ") };
+        let half_day = format!("{safe}PARSE_{wall}('{form}%I:%M:%E*S%p', REPLACE(UPPER({tidy}), 'T', ' '))");
+        let zoned = (to != "TIME").then(|| (crate::conversion::ends_in_zone(), cast(&tidy, "TIMESTAMP")));
+        let forms = zoned.into_iter().chain([(r"\d ?[AaPp][Mm]\s*$".to_owned(), half_day)]);
+        let forms: String =
+            forms.map(|(form, time)| format!(" WHEN {} THEN {}", self.matches(text, &form), cast(&time, to))).collect();
+        format!("CASE{forms} ELSE {} END", cast(&cast(&tidy, wall), to))
+    }
+}
+
 impl Spelling for BigQuerySpelling {
     fn dialect(&self) -> Dialect {
         SQL
@@ -80,7 +101,7 @@ impl Spelling for BigQuerySpelling {
     ) -> Option<String> {
         use Family::*;
         let safe = if cast("", "").starts_with("SAFE") { "SAFE." } else { "" };
-        let is_plain = |of: &DataType| matches!(of.sql.as_str(), "TIME" | "INTERVAL") || of.sql.starts_with("RANGE<");
+        let is_plain = |of: &DataType| of.sql == "INTERVAL" || of.sql.starts_with("RANGE<");
         Some(match (from.family, to.family) {
             (_, Text(limit)) => {
                 let text = if from.sql == to.sql { value.to_owned() } else { self.text(value, Some(from)) };
@@ -92,20 +113,7 @@ impl Spelling for BigQuerySpelling {
                 format!("ROUND({unlimited}, {scale})")
             }
             (Text(_), Integer { .. }) => cast(&cast(value, "BIGNUMERIC"), &to.sql),
-            (Text(_), Timestamp { .. } | Date) => {
-                let dashed = format!(r"REGEXP_REPLACE(TRIM({value}), r'^(\d+)/(\d+)/', r'\1-\2-')");
-                let whole = format!(r"REGEXP_REPLACE({dashed}, r'^([\d-]+[ T]\d+:\d+)($|[^:\d])', r'\1:00\2')");
-                let unspaced = format!(r"REGEXP_REPLACE({whole}, r' ([+-]\d)', r'\1')");
-                let via = |kind: &str| {
-                    if kind == to.sql { cast(&unspaced, kind) } else { cast(&cast(&unspaced, kind), &to.sql) }
-                };
-                format!(
-                    "IF({}, {}, {})",
-                    self.matches(value, &crate::conversion::ends_in_zone()),
-                    via("TIMESTAMP"),
-                    via("DATETIME")
-                )
-            }
+            (Text(_), _) if to.family.is_time() || to.sql == "TIME" => self.time_from_text(cast, safe, value, &to.sql),
             (Text(_), Json) => format!("{safe}PARSE_JSON({value})"),
             (Text(_), _) if is_bytes(to) => format!("{safe}FROM_BASE64({value})"),
             (Text(_), _) if to.sql == "GEOGRAPHY" => format!("{safe}ST_GEOGFROMTEXT({value})"),
@@ -208,6 +216,8 @@ impl Spelling for BigQuerySpelling {
     fn key(&self, expression: &str, of: &DataType) -> String {
         match of.family {
             Family::Nested | Family::Json | Family::Other { comparable: false } => self.exact(expression, of),
+            // Windows cannot be partitioned by one, and NaN would not equal itself.
+            Family::Float { .. } => self.text(&format!("({expression} + 0)"), Some(of)),
             _ => expression.to_owned(),
         }
     }

@@ -5,7 +5,7 @@ mod mock;
 pub mod protocol;
 pub mod snapshot;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use regex_lite::Regex;
 use serde_json::{Value, json};
@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 pub const VARIABLE: &str = "DRIPSTONE_TEST_BIGQUERY";
 
 /// Only the spelling of types, casts, series and deletes. What a case means is left alone.
-const RESPELLINGS: [(&str, &str); 12] = [
+const RESPELLINGS: [(&str, &str); 13] = [
     (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b", "CAST($1 AS $2)"),
     (r"( as )(int|bigint|integer)\)", "${1}INT64)"),
     (r"( as )(text|varchar)\)", "${1}STRING)"),
     (r"( as )(float8|double precision)\)", "${1}FLOAT64)"),
     (r"( as )(numeric|decimal)\(\d+, ?\d+\)\)", "${1}NUMERIC)"),
+    (r"( as )varchar\(\d+\)\)", "${1}STRING)"),
     (r"( as )timestamp\)", "${1}DATETIME)"),
     (r"\btimestamp '", "DATETIME '"),
     (r"\b(timestamptz|timestamp with time zone) '", "TIMESTAMP '"),
@@ -29,7 +30,7 @@ const RESPELLINGS: [(&str, &str); 12] = [
 ];
 
 pub fn respelt(sql: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 12]> =
+    static PATTERNS: LazyLock<[Regex; 13]> =
         LazyLock::new(|| RESPELLINGS.map(|(pattern, _)| Regex::new(&format!("(?i){pattern}")).unwrap()));
     let rules = PATTERNS.iter().zip(RESPELLINGS);
     rules.fold(sql.to_owned(), |sql, (pattern, (_, with))| pattern.replace_all(&sql, with).into_owned())
@@ -50,6 +51,20 @@ fn target_at(database: &str, endpoint: &str) -> String {
 
 pub fn target(database: &str) -> String {
     target_at(database, &endpoint())
+}
+
+/// Waits for the test before, since the emulator cannot drop one project while it serves another.
+pub fn take_emulator(database: &str) -> MutexGuard<'static, ()> {
+    static EMULATOR: Mutex<()> = Mutex::new(());
+    let turn = EMULATOR.lock().unwrap_or_else(PoisonError::into_inner);
+    fixture(database, "execute", "create schema public");
+    turn
+}
+
+/// BigQuery's decimals have no scale of their own, so trailing zeros say nothing.
+pub fn unscaled(row: &str) -> String {
+    static ZEROS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(-?\d+)(?:(\.\d*[1-9])|\.)0+$").unwrap());
+    row.split('|').map(|cell| ZEROS.replace(cell, "$1$2")).collect::<Vec<_>>().join("|")
 }
 
 fn agent() -> ureq::Agent {
