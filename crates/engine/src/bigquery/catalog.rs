@@ -9,7 +9,7 @@ use super::job::number;
 use super::schema::Schema;
 use super::statement::path;
 use super::{SQL, STATE};
-use crate::{Attachment, Relation, RelationKind, Result, Role};
+use crate::{Attachment, Readable, Relation, RelationKind, Result, Role, Stored};
 
 pub(super) struct Table {
     name: TableName,
@@ -126,6 +126,21 @@ impl Table {
             .map(|fact| Some(fact?.to_string()))
             .collect::<Option<Vec<_>>>()
             .map(|facts| facts.join(" ")))
+    }
+
+    pub(super) fn readable(&self, api: &Api) -> Readable {
+        let (view, columns) = (&self.resource["view"], self.schema().columns());
+        // The names in another project's view start from there.
+        let is_at_home = self.name.database.as_ref().is_none_or(|project| *project == api.config.project);
+        match view["query"].as_str() {
+            Some(query) if is_at_home && view["useLegacySql"] != true => {
+                Readable::View { query: query.to_owned(), columns: columns.into_iter().map(|it| it.name).collect() }
+            }
+            _ if self.is_stored() => {
+                Readable::Table(Stored { columns, identity: String::new(), rows: self.rows(), can_watch: false, can_hold: false })
+            }
+            _ => Readable::Opaque("is not a table whose changes BigQuery reports"),
+        }
     }
 
     fn row_policies(&self, api: &Api) -> Answer<Vec<Value>> {

@@ -18,7 +18,7 @@ use super::statement::{Kind, Statement};
 use super::turns::Turn;
 use super::{SQL, STATE, Shared, docs, rows};
 use crate::{
-    Access, Attachment, Changed, Column, DependentView, Error, ErrorKind, Publication, Relation, Result, Row, RowSink,
+    Access, Attachment, Changed, Column, DependentView, Error, ErrorKind, Publication, Readable, Relation, Result, Row, RowSink,
     Session, Usage, Waiting,
 };
 
@@ -416,6 +416,16 @@ impl Session for BigQuerySession {
 
     fn inherited_layout(&mut self, name: &TableName, wanted: &Layout) -> Result<Option<Layout>> {
         Ok(self.table(name)?.map(|table| table.inherited(wanted)))
+    }
+
+    fn readable(&mut self, name: &TableName) -> Result<Option<(TableName, Readable)>> {
+        let api = &self.link.shared.api;
+        let name = TableName { schema: name.schema.clone().or(api.config.dataset.clone()), ..name.clone() };
+        if name.name.contains(['*', '$', '@']) {
+            return Ok(Some((name, Readable::Opaque("stands for tables that may come and go"))));
+        }
+        let table = name.schema.as_ref().map(|_| self.table(&name)).transpose()?.flatten();
+        Ok(table.map(|table| (name, table.readable(api))))
     }
 
     fn version(&mut self, name: &TableName) -> Result<Option<String>> {

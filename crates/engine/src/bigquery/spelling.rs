@@ -228,7 +228,7 @@ impl Spelling for BigQuerySpelling {
             Family::Nested if of.sql.starts_with("ARRAY") => {
                 format!("IF({expression} IS NULL, '[]', TO_JSON_STRING({expression}))")
             }
-            Family::Nested | Family::Json | Family::Other { comparable: false } => self.text(expression, Some(of)),
+            Family::Nested | Family::Json | Family::Float { .. } | Family::Other { comparable: false } => self.text(expression, Some(of)),
             Family::Text(_) => format!("CAST({expression} AS BYTES)"),
             _ if of.sql == "INTERVAL" => self.text(expression, Some(of)),
             _ => expression.to_owned(),

@@ -164,9 +164,8 @@ impl Comparison {
             "SELECT _d.*, row_number() OVER (PARTITION BY _dripstone_kind ORDER BY {order}) AS _dripstone_shown FROM {classified} AS _d"
         );
         format!(
-            "SELECT _dripstone_kind AS {}, {named} FROM ({placed}) AS _d WHERE _dripstone_shown <= {most} ORDER BY \
-             CASE _dripstone_kind WHEN 'missing' THEN 0 WHEN 'extra' THEN 1 ELSE 2 END, _dripstone_shown, {SIGN}",
-            planner.id("(row)")
+            "SELECT _dripstone_kind, {named} FROM ({placed}) AS _d WHERE _dripstone_shown <= {most} ORDER BY \
+             CASE _dripstone_kind WHEN 'missing' THEN 0 WHEN 'extra' THEN 1 ELSE 2 END, _dripstone_shown, {SIGN}"
         )
     }
 }

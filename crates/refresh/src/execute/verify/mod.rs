@@ -76,6 +76,8 @@ fn compare(work: &mut Work, job: &Job, check: &Check) -> Outcome<Report> {
         difference.rows = tally(&work.ask(&format!("SELECT {} FROM {classified}", Comparison::counts()))?.concat());
         difference.sample =
             work.sample(&Source::Target, &Sql::new(comparison.samples(classified, SAMPLES), None), 4 * SAMPLES)?;
+        // Not every engine takes this for a column's name.
+        difference.sample.columns.iter_mut().take(1).for_each(|kind| kind.name = "(row)".to_owned());
         difference.periods = periods(work, model, &comparison, classified)?;
     }
     let mut report = match classified.filter(|_| check.repair) {
