@@ -15,6 +15,9 @@ const READ_WHOLE: &str =
 /// A leading zero is part of a code, which a number would lose.
 const WHOLE_PART: &str = r"^\s*[+-]?(0|[1-9]\d*)?";
 
+/// The strict cast or the lenient, of a value to a type.
+pub type Cast<'a> = &'a dyn Fn(&str, &str) -> String;
+
 /// Converts a value for which [`misfit`] is false.
 pub fn convert(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataType) -> String {
     if from == to {
@@ -85,6 +88,9 @@ pub fn misfit(spelling: &dyn Spelling, value: &str, from: &DataType, to: &DataTy
     if from == to || to.family.holds(from.family) {
         return None;
     }
+    if let Some(condition) = spelling.misfit(value, from, to) {
+        return Some(condition);
+    }
     let try_cast = |value: &str, to: &str| spelling.try_cast(value, to);
     let converted = cast_by(&try_cast, spelling, value, from, to);
     let back = spelling.convert_back(&converted, to, from);
@@ -153,7 +159,7 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
         Family::Nested | Family::Other { .. } => {
             let same_as = |unlimited: &str| format!("{converted} = {}", spelling.try_cast(text, unlimited));
             match &*base_name(to) {
-                _ if to.family == Family::Nested => reads_back(&as_text, text),
+                _ if to.family == Family::Nested => reads_back(spelling, &as_text, text),
                 "time" if to.sql.to_lowercase().ends_with("with time zone") => {
                     format!("{} AND {} AND {}", is(&format!("{CLOCK}{OFFSET}?")), no_finer_than(6), same_as("TIMETZ"))
                 }
@@ -170,15 +176,15 @@ fn text_fits(spelling: &dyn Spelling, text: &str, converted: &str, to: &DataType
                     is(r"-?\$?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?")
                 ),
                 name if READ_WHOLE.split(' ').any(|known| known == name) => "TRUE".to_owned(),
-                _ => reads_back(&as_text, text),
+                _ => reads_back(spelling, &as_text, text),
             }
         }
     }
 }
 
 /// Where no forms are known, only the engine's own is sure to be read whole, give or take spaces and quotes.
-fn reads_back(written: &str, text: &str) -> String {
-    let bare = |text: &str| format!("translate({text}, ' \"''', '')");
+fn reads_back(spelling: &dyn Spelling, written: &str, text: &str) -> String {
+    let bare = |text: &str| format!("translate({text}, {}, '')", spelling.dialect().literal(" \"'"));
     format!("{} = {}", bare(written), bare(text))
 }
 

@@ -193,6 +193,11 @@ pub trait Spelling: Send + Sync {
         format!("TRY_CAST({expression} AS {to})")
     }
 
+    /// The engine's own condition for the values that its `convert` would change, where `conversion`'s will not do.
+    fn misfit(&self, _value: &str, _from: &DataType, _to: &DataType) -> Option<String> {
+        None
+    }
+
     /// A lenient cast of a converted value to the type that it came from, to see whether it is the same.
     fn convert_back(&self, value: &str, _from: &DataType, to: &DataType) -> String {
         self.try_cast(value, &to.sql)

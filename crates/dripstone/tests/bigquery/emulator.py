@@ -76,6 +76,14 @@ def merge_inside_a_transaction(run, cursor, tree, context):
     return run(Cursor(), tree, context)
 
 
+def widen_columns(cursor, table):
+    """A table made from a query gets DuckDB's types, in which `1` has 32 bits."""
+    made = cursor.sql(f"SELECT * FROM {table} LIMIT 0")
+    for name, kind in zip(made.columns, made.types, strict=True):
+        if kind.id in ("integer", "decimal") and str(kind) != types.normalised(kind):
+            cursor.execute(f"ALTER TABLE {table} ALTER {database.quote(name)} TYPE {types.normalised(kind)}")
+
+
 @around(query, "_run")
 def keep_the_rules(run, cursor, tree, context, destination, config, dry_run, isolated):
     named = tree.find(exp.Table)
@@ -97,6 +105,8 @@ def keep_the_rules(run, cursor, tree, context, destination, config, dry_run, iso
         if {(True, field)} not in columns:
             raise BigQueryError("invalidQuery", f"Cannot query over table without a filter over column(s) '{field}'")
     statistics = run(cursor, tree, context, destination, config, dry_run, isolated)
+    if isinstance(tree, exp.Create) and tree.args.get("kind") == "TABLE" and tree.expression and not dry_run:
+        widen_columns(cursor, tables.name(*target) if is_lasting else database.quote(named.name))
     if is_lasting and not dry_run and not isinstance(tree, exp.Query):
         uncommitted.setdefault(id(cursor), set()).add(target)
     if uncommitted.get(id(cursor)) and not in_transaction(cursor):
@@ -161,7 +171,7 @@ def log_sql(log):
     def catalog(cursor, context, text):
         def fields(name):
             relation = cursor.sql(f"SELECT * FROM {name} LIMIT 0")
-            return [types.field(*column).dump() for column in zip(relation.columns, relation.types)]
+            return [types.field(*column).dump() for column in zip(relation.columns, relation.types, strict=True)]
 
         listed = cursor.execute(
             "SELECT table_catalog, table_schema, table_name FROM information_schema.tables "

@@ -136,9 +136,13 @@ impl Table {
             Some(query) if is_at_home && view["useLegacySql"] != true => {
                 Readable::View { query: query.to_owned(), columns: columns.into_iter().map(|it| it.name).collect() }
             }
-            _ if self.is_stored() => {
-                Readable::Table(Stored { columns, identity: String::new(), rows: self.rows(), can_watch: false, can_hold: false })
-            }
+            _ if self.is_stored() => Readable::Table(Stored {
+                columns,
+                identity: String::new(),
+                rows: self.rows(),
+                can_watch: false,
+                can_hold: false,
+            }),
             _ => Readable::Opaque("is not a table whose changes BigQuery reports"),
         }
     }

@@ -9,6 +9,7 @@ mod guard;
 mod job;
 mod layout;
 mod link;
+mod nested;
 mod rows;
 mod schema;
 mod session;

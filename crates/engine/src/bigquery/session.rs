@@ -18,8 +18,8 @@ use super::statement::{Kind, Statement};
 use super::turns::Turn;
 use super::{SQL, STATE, Shared, docs, rows};
 use crate::{
-    Access, Attachment, Changed, Column, DependentView, Error, ErrorKind, Publication, Readable, Relation, Result, Row, RowSink,
-    Session, Usage, Waiting,
+    Access, Attachment, Changed, Column, DependentView, Error, ErrorKind, Publication, Readable, Relation, Result, Row,
+    RowSink, Session, Usage, Waiting,
 };
 
 const REPARTITIONED: &str = "Cannot replace a table with a different partitioning spec";
@@ -369,7 +369,7 @@ impl Session for BigQuerySession {
 
     fn describe(&mut self, query: &str) -> Result<Vec<Column>> {
         const HEAD: &str = "SELECT * FROM (\n";
-        let query = &self.lift(query, false)?;
+        let query = &self.lift(query, query.contains(" AS _dripstone_"))?;
         if !self.has_names
             && !self.temporary.iter().any(|name| query.to_lowercase().contains(name.trim_start_matches("_session.")))
         {

@@ -2,7 +2,8 @@ use dripstone_model::{Dialect, Layout, Sql, TableName};
 
 use super::schema::{BIGNUMERIC, INT64, NUMERIC, TYPES};
 use super::statement::{self, Kind};
-use super::{SQL, layout};
+use super::{SQL, layout, nested};
+use crate::conversion::Cast;
 use crate::{Column, DataType, Family, RelationKind, Spelling};
 
 pub(super) struct BigQuerySpelling;
@@ -13,7 +14,7 @@ fn is_bytes(of: &DataType) -> bool {
 
 impl BigQuerySpelling {
     /// A cast takes no slashes, no time without seconds, no space before an offset, and no AM or PM.
-    fn time_from_text(&self, cast: &dyn Fn(&str, &str) -> String, safe: &str, text: &str, to: &str) -> String {
+    fn time_from_text(&self, cast: Cast, text: &str, to: &str) -> String {
         let edits = [
             (r"^(\d+)/(\d+)/", r"\1-\2-"),
             (r"^((?:[\d-]+[ T])?\d+:\d+)($|[^:\d])", r"\1:00\2"),
@@ -22,8 +23,10 @@ impl BigQuerySpelling {
         let tidy = edits
             .iter()
             .fold(format!("TRIM({text})"), |text, (from, to)| format!("REGEXP_REPLACE({text}, r'{from}', r'{to}')"));
-        let (wall, form) = if to == "TIME" { ("TIME", "") } else { ("DATETIME", "%Y-%m-%d ") };
-        let half_day = format!("{safe}PARSE_{wall}('{form}%I:%M:%E*S%p', REPLACE(UPPER({tidy}), 'T', ' '))");
+        let wall = if to == "TIME" { "TIME" } else { "DATETIME" };
+        let [later, earlier] = ["[Pp]", r"(^|[\sT])12:"].map(|form| format!("IF({}, 12, 0)", self.matches(text, form)));
+        let digits = cast(&format!("REGEXP_REPLACE({tidy}, '[AaPp][Mm]$', '')"), wall);
+        let half_day = format!("{wall}_ADD({digits}, INTERVAL ({later} - {earlier}) HOUR)");
         let zoned = (to != "TIME").then(|| (crate::conversion::ends_in_zone(), cast(&tidy, "TIMESTAMP")));
         let forms = zoned.into_iter().chain([(r"\d ?[AaPp][Mm]\s*$".to_owned(), half_day)]);
         let forms: String =
@@ -92,16 +95,13 @@ impl Spelling for BigQuerySpelling {
     }
 
     /// A cast that BigQuery does not have gives NULL, so that only a column of nothing but NULL fits.
-    fn convert(
-        &self,
-        cast: &dyn Fn(&str, &str) -> String,
-        value: &str,
-        from: &DataType,
-        to: &DataType,
-    ) -> Option<String> {
+    fn convert(&self, cast: Cast, value: &str, from: &DataType, to: &DataType) -> Option<String> {
         use Family::*;
         let safe = if cast("", "").starts_with("SAFE") { "SAFE." } else { "" };
         let is_plain = |of: &DataType| of.sql == "INTERVAL" || of.sql.starts_with("RANGE<");
+        if let Some(json) = nested::as_json(value, from).filter(|_| to.family == Nested) {
+            return Some(nested::from_json(cast, &json, &to.sql, 0));
+        }
         Some(match (from.family, to.family) {
             (_, Text(limit)) => {
                 let text = if from.sql == to.sql { value.to_owned() } else { self.text(value, Some(from)) };
@@ -113,7 +113,7 @@ impl Spelling for BigQuerySpelling {
                 format!("ROUND({unlimited}, {scale})")
             }
             (Text(_), Integer { .. }) => cast(&cast(value, "BIGNUMERIC"), &to.sql),
-            (Text(_), _) if to.family.is_time() || to.sql == "TIME" => self.time_from_text(cast, safe, value, &to.sql),
+            (Text(_), _) if to.family.is_time() || to.sql == "TIME" => self.time_from_text(cast, value, &to.sql),
             (Text(_), Json) => format!("{safe}PARSE_JSON({value})"),
             (Text(_), _) if is_bytes(to) => format!("{safe}FROM_BASE64({value})"),
             (Text(_), _) if to.sql == "GEOGRAPHY" => format!("{safe}ST_GEOGFROMTEXT({value})"),
@@ -121,9 +121,6 @@ impl Spelling for BigQuerySpelling {
             (Text(_), _) if to.family.is_number() || is_plain(to) => cast(value, &to.sql),
             (Integer { .. }, Boolean) | (Boolean, Integer { .. }) => cast(value, &to.sql),
             (from, to_family) if from.is_number() && to_family.is_number() || from.is_time() && to_family.is_time() => {
-                cast(value, &to.sql)
-            }
-            (Nested, Nested) if from.sql.starts_with("STRUCT") && member_names(from) == member_names(to) => {
                 cast(value, &to.sql)
             }
             _ => format!("CAST(NULL AS {})", to.sql),
@@ -156,6 +153,12 @@ impl Spelling for BigQuerySpelling {
     ) -> Vec<Sql> {
         let verb = if replace { "CREATE OR REPLACE" } else { "CREATE" };
         vec![query.wrapped(&format!("{verb} TABLE {}{} AS\n", SQL.table(table), layout::clauses(layout, columns)), "")]
+    }
+
+    fn misfit(&self, value: &str, from: &DataType, to: &DataType) -> Option<String> {
+        nested::as_json(value, from)
+            .filter(|_| to.family == Family::Nested)
+            .map(|json| nested::misfit(&json, &to.sql, 0))
     }
 
     fn convert_back(&self, value: &str, from: &DataType, to: &DataType) -> String {
@@ -228,7 +231,9 @@ impl Spelling for BigQuerySpelling {
             Family::Nested if of.sql.starts_with("ARRAY") => {
                 format!("IF({expression} IS NULL, '[]', TO_JSON_STRING({expression}))")
             }
-            Family::Nested | Family::Json | Family::Float { .. } | Family::Other { comparable: false } => self.text(expression, Some(of)),
+            Family::Nested | Family::Json | Family::Float { .. } | Family::Other { comparable: false } => {
+                self.text(expression, Some(of))
+            }
             Family::Text(_) => format!("CAST({expression} AS BYTES)"),
             _ if of.sql == "INTERVAL" => self.text(expression, Some(of)),
             _ => expression.to_owned(),
@@ -255,9 +260,4 @@ impl Spelling for BigQuerySpelling {
     fn ends_transaction(&self, words: &[&str]) -> bool {
         statement::kind(words, &[]) == Kind::Apart
     }
-}
-
-/// A struct is cast by position, which is right only if the names agree.
-fn member_names(of: &DataType) -> Vec<String> {
-    of.sql.split('`').skip(1).step_by(2).map(str::to_lowercase).collect()
 }

@@ -32,8 +32,10 @@ impl WindowRun {
         let periods = match &window.expression {
             Some(expression) => {
                 let sql = format!("({expression})");
-                let query =
-                    Sql::new(format!("SELECT {sql} FROM {}", work.planner.table(&model.table)), model.origin.clone());
+                let query = Sql::new(
+                    format!("SELECT {sql} FROM {} AS _t", work.planner.table(&model.table)),
+                    model.origin.clone(),
+                );
                 let data_type = work.describe(&query)?.remove(0).data_type;
                 WindowKey::new(window, sql, &data_type, &warehouse.options.time_zone, model.format, &work.planner)?
             }

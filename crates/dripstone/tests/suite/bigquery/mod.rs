@@ -14,7 +14,7 @@ pub const VARIABLE: &str = "DRIPSTONE_TEST_BIGQUERY";
 
 /// Only the spelling of types, casts, series and deletes. What a case means is left alone.
 const RESPELLINGS: [(&str, &str); 13] = [
-    (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b", "CAST($1 AS $2)"),
+    (r"(\w+\([^()]*\)|\([^()]*\)|'[^']*'|[\w.]+)::(int|bigint|text|float8|date)\b([^}]|$)", "CAST($1 AS $2)$3"),
     (r"( as )(int|bigint|integer)\)", "${1}INT64)"),
     (r"( as )(text|varchar)\)", "${1}STRING)"),
     (r"( as )(float8|double precision)\)", "${1}FLOAT64)"),
@@ -26,7 +26,7 @@ const RESPELLINGS: [(&str, &str); 13] = [
     (r"( as )timestamptz\)", "${1}TIMESTAMP)"),
     (r"\bgenerate_series\((\d+), (\d+)\) (?:as )?\w+\((\w+)\)", "UNNEST(GENERATE_ARRAY($1, $2)) AS $3"),
     (r"(?m)(\bdelete from (?:[\w.]+|\$\{self\(\)\}))( *(?:;|\}|$))", "$1 WHERE TRUE$2"),
-    (r"\bnow\(\)", "CURRENT_TIMESTAMP()"),
+    (r"\bexcept select\b", "EXCEPT DISTINCT SELECT"),
 ];
 
 pub fn respelt(sql: &str) -> String {
