@@ -67,7 +67,7 @@ impl<'a> Linker<'a> {
         };
         let fits = |entry: &&Entry| {
             agrees(&wanted.schema, &entry.declared.schema)
-                && agrees(&wanted.database, &entry.declared.database)
+                && agrees(&wanted.database, &self.placed(&entry.declared).database)
                 && (wanted.schema.is_some() || self.hidden != Some(&entry.table))
         };
         let rank = |entry: &Entry| {
@@ -87,7 +87,13 @@ impl<'a> Linker<'a> {
         let engine = self.settings.target.dialect();
         let mut read = mention.name.as_sql(engine);
         read.schema = read.schema.or(self.settings.target.current_schema().map(str::to_owned));
-        read.folded(engine) == table.folded(engine)
+        self.placed(&read).folded(engine) == self.placed(table).folded(engine)
+    }
+
+    /// On BigQuery, a name without a project is in the target's.
+    fn placed(&self, table: &TableName) -> TableName {
+        let database = table.database.clone().or(self.settings.target.project().map(str::to_owned));
+        TableName { database, ..table.clone() }
     }
 
     fn respell(&self, mention: &Mention, table: &TableName, text: &str) -> Option<String> {

@@ -43,8 +43,14 @@ impl Target {
     pub fn current_schema(&self) -> Option<&str> {
         match self {
             Self::Trino(url) => url.path_segments()?.nth(1).filter(|schema| !schema.is_empty()),
+            Self::BigQuery(url) => url.path_segments()?.next().filter(|dataset| !dataset.is_empty()),
             other => other.dialect().default_schema(),
         }
+    }
+
+    /// The Google Cloud project in which BigQuery looks for a name that has none.
+    pub fn project(&self) -> Option<&str> {
+        if let Self::BigQuery(url) = self { url.host_str() } else { None }
     }
 
     pub fn dialect(&self) -> Dialect {

@@ -155,7 +155,9 @@ impl Query {
                 let linked = self.link(text(engine)?);
                 let has_setup = connector.property("init_sql").or(connector.property("attach")).is_some();
                 if needs_duckdb(&linked, *named) || engine == Dialect::DuckDb && (linked.reads_files || has_setup) {
-                    in_duckdb(linked.sql, connector, linked.reads_files)
+                    // It reads no table of the target's, whose quotes are not always DuckDB's.
+                    let sql = if engine == Dialect::DuckDb { linked.sql } else { text(Dialect::DuckDb)? };
+                    in_duckdb(sql, connector, linked.reads_files)
                 } else if linked.reads_files {
                     Err(Diagnostic::new(format!("on {engine}, one query cannot read both files and tables"))
                         .at(linked.sql.start())

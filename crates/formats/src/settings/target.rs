@@ -137,8 +137,5 @@ pub fn locate(target: &mut Target, location: Option<&str>) {
 
 /// Where tables go when the project names no schema.
 pub fn default_schema(target: &Target) -> Option<String> {
-    match target {
-        Target::BigQuery(url) => url.path_segments()?.next().filter(|schema| !schema.is_empty()).map(str::to_owned),
-        other => other.current_schema().map(str::to_owned),
-    }
+    target.current_schema().map(str::to_owned)
 }
