@@ -33,7 +33,7 @@ impl Settings {
     }
 }
 
-/// Rill's and Ascend's SQL is always the target's.
+/// Rill's SQL is always the target's, and of Ascend's components only those in SQL are marked, as they are read.
 pub fn mark(settings: &Settings, models: &mut [Model], tests: &mut [UnitTest]) {
     let Some(dialect) = settings.foreign_dialect() else { return };
     for model in models.iter_mut().filter(|model| matches!(model.format, Format::Sqlx | Format::LookMl)) {

@@ -101,14 +101,10 @@ impl Translator<'_> {
         }
     }
 
-    /// BigQuery's tables hold an empty array in place of a NULL one.
-    pub(crate) fn storable(&self, value: Value) -> Value {
-        match value.ty {
-            Type::Array(_) if !self.in_view && value.known.is_none() => {
-                Value::new(format!("coalesce({}, {})", value.sql, self.either("[]", "'{}'")), value.ty)
-            }
-            _ => value,
-        }
+    /// BigQuery's tables hold an empty array in place of a NULL one, and no array that holds a NULL.
+    pub(crate) fn storable(&mut self, value: Value) -> Outcome<Value> {
+        let is_stored_array = matches!(value.ty, Type::Array(_)) && !self.in_view;
+        if is_stored_array { self.call("stored_array", vec![value]) } else { Ok(value) }
     }
 
     pub(crate) fn array(&mut self, elements: Vec<Value>, ty: Option<Type>) -> Outcome<Value> {

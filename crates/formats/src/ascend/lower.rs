@@ -262,6 +262,9 @@ impl Lowering<'_> {
                 "Dripstone passes each input whole: remove `reshape`, and group by the period where that matters";
             errors.push(error.hint(hint).at(origin.find("reshape")));
         }
+        // A Dataform settings file beside it says nothing about a component's SQL.
+        let dialect = self.settings.foreign_dialect().filter(|_| self.settings.workflow.dialect().is_none());
+        let (full, incremental) = (Sql { dialect, ..full }, incremental.map(|sql| Sql { dialect, ..sql }));
         let definition = Rendered { full, incremental, is_task: matches!(kind, Kind::Operation { .. }) };
         Ok(Draft { tables: said.tables, checks, lenient, ..Draft::new(kind, definition, common) })
     }

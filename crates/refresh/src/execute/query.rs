@@ -71,6 +71,9 @@ impl Query {
         if job.model.hermetic && script.source == Source::Target {
             refuse_undeclared(work, job.model, &sql)?;
         }
+        if !context.incremental {
+            work.note_skipped_options(job.model);
+        }
         Ok(Obtained::Query(query))
     }
 }

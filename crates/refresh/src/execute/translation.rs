@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use dripstone_engine::{Column, ErrorKind};
-use dripstone_model::{Diagnostic, Dialect, Format, Model, Sql, TableName, tokens};
+use dripstone_model::{Diagnostic, Dialect, Format, Model, Sql, Strategy, TableName, tokens};
 use dripstone_translate::{Engine, Session};
 
 use super::operation::run_statement;
@@ -69,6 +69,24 @@ impl Work<'_> {
         let is_bigquery = has_backtick(engine) && has_backtick(Dialect::BigQuery);
         let dialect = self.foreign_dialect().or(Dialect::BigQuery.foreign_to(engine).filter(|_| is_bigquery));
         self.single_query(&Sql { dialect, ..Sql::new(text, None) })
+    }
+
+    /// Says which of BigQuery's options in a model's config the target has no use for.
+    pub(super) fn note_skipped_options(&mut self, model: &Model) {
+        let layout = &model.layout;
+        let overwrites = model.incremental().is_some_and(|it| matches!(it.strategy, Strategy::Partitions(_)));
+        let options = [
+            ("partitionBy", !layout.partition_by.is_empty() && !overwrites),
+            ("clusterBy", !layout.cluster_by.is_empty()),
+            ("partitionExpirationDays", layout.partition_expiration_days.is_some()),
+            ("requirePartitionFilter", layout.require_partition_filter),
+            ("labels", !layout.labels.is_empty()),
+            ("additionalOptions", !layout.options.is_empty()),
+        ];
+        let given: Vec<_> = options.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect();
+        if !given.is_empty() && model.format == Format::Sqlx && self.foreign_dialect().is_some() {
+            self.notes.push(format!("skipped BigQuery's table options: {}", given.join(", ")));
+        }
     }
 
     /// The expressions of a model's `partition_by`, over its `columns`.

@@ -49,9 +49,13 @@ impl Planner {
     /// The scripts' own `BEGIN` and `COMMIT` are left out: they already run in a transaction.
     pub(crate) fn statements(&self, scripts: &[Sql]) -> Result<Vec<Statement>, Diagnostic> {
         let mut statements = Vec::new();
-        for sql in scripts.iter().flat_map(|script| tokens::script(script, self.dialect_of(script))) {
+        for mut sql in scripts.iter().flat_map(|script| tokens::script(script, self.dialect_of(script))) {
             let words = tokens::words(&sql.text, self.dialect_of(&sql));
             let words: Vec<_> = words.iter().map(String::as_str).collect();
+            // A role in backticks is BigQuery's in any project.
+            if matches!(words[..], ["grant" | "revoke", role, ..] if role.starts_with('`')) {
+                sql.dialect = Some(Dialect::BigQuery).filter(|&it| it != self.spelling.dialect());
+            }
             let effect = match words[..] {
                 ["begin" | "commit" | "end"]
                 | ["begin" | "start" | "commit" | "end", "transaction" | "work" | "isolation" | "read" | "and", ..] => {

@@ -206,7 +206,7 @@ impl Translator<'_> {
         let keys = self.keys(order, &columns, &scope)?;
         let tail = format!("FROM (\n{}\n) AS {alias}{}", rows.sql, self.order_by("\n", &keys, &[]));
         if spreads {
-            let (items, columns) = self.outputs(&columns, purpose);
+            let (items, columns) = self.outputs(&columns, purpose)?;
             return Ok(Relation {
                 sql: format!("SELECT {}\n{tail}", items.join(", ")),
                 columns,

@@ -40,7 +40,7 @@ impl Translator<'_> {
             }
             _ => return Err(self.refuse("this form of PIVOT")),
         };
-        let (texts, columns) = self.outputs(&columns, Use::Rows);
+        let (texts, columns) = self.outputs(&columns, Use::Rows)?;
         let is_open = scope.sources.iter().any(|source| source.is_open);
         Ok(Relation { sql: format!("(\nSELECT {}\n{tail}\n)", texts.join(",\n  ")), columns, is_value: false, is_open })
     }

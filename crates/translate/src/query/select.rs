@@ -94,7 +94,7 @@ impl Translator<'_> {
             (clauses, order) = self.in_stages(&mut shown, qualify, &keys, distinct, &clauses);
             head = "SELECT ".to_owned();
         }
-        let (texts, columns) = self.outputs(&shown, purpose);
+        let (texts, columns) = self.outputs(&shown, purpose)?;
         let texts: Vec<_> =
             texts.iter().zip(places.iter().cycle()).map(|(text, place)| format!("{place}{text}")).collect();
         let mut sql = format!("{head}{}{clauses}{order}", texts.join(",\n  "));
@@ -146,10 +146,10 @@ impl Translator<'_> {
     }
 
     /// The text of each item of a select list, and the columns that they make.
-    pub(crate) fn outputs(&self, items: &[Named], purpose: Use) -> (Vec<String>, Vec<Output>) {
+    pub(crate) fn outputs(&mut self, items: &[Named], purpose: Use) -> Outcome<(Vec<String>, Vec<Output>)> {
         let (mut texts, mut columns, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
         for (at, Named { name, value, in_star }) in items.iter().enumerate() {
-            let sql = if purpose == Use::Stored { self.storable(value.clone()) } else { value.clone() };
+            let sql = if purpose == Use::Stored { self.storable(value.clone())? } else { value.clone() };
             let sql = self.widened(sql).sql;
             let stored = match name.is_empty() {
                 false if purpose == Use::Stored => name.clone(),
@@ -161,7 +161,7 @@ impl Translator<'_> {
             let constant = Some(value).filter(|value| is_constant(value)).cloned();
             columns.extend(in_star.then(|| Output { name: name.clone(), stored, ty: value.ty.clone(), constant }));
         }
-        (texts, columns)
+        Ok((texts, columns))
     }
 
     /// `written` has the expression of each selected column that has one.
@@ -207,7 +207,8 @@ impl Translator<'_> {
                     .filter(is_subquery)
                 {
                     Some(at) => scope.selected[at].value.clone(),
-                    None => self.selected_or(key, &scope.selected, scope)?,
+                    // Only a bare name can be one of the select list's.
+                    None => self.selected_or(key, &scope.selected, &Scope { selected: Vec::new(), ..scope.clone() })?,
                 };
                 return Ok(self.group_on(&value, shown));
             }

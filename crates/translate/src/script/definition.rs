@@ -223,7 +223,7 @@ impl Translator<'_> {
         let items: Vec<_> = fields.iter().zip(values).map(|(field, value)| Named::new(&field.name, value)).collect();
         Ok(format!(
             "SELECT {} FROM (\n{}\n) AS {}",
-            self.outputs(&items, Use::Rows).0.join(", "),
+            self.outputs(&items, Use::Rows)?.0.join(", "),
             rows.sql,
             source.alias
         ))
@@ -237,7 +237,7 @@ impl Translator<'_> {
         let assign = |(value, field): (Value, &Field)| match (&value.ty, &field.ty) {
             // A local column without a zone stands for a TIMESTAMP too.
             (Type::Timestamp, Type::Datetime) => self.cast(value, &field.ty),
-            _ => self.coerce(value, &field.ty).map(|value| self.storable(value)),
+            _ => self.coerce(value, &field.ty).and_then(|value| self.storable(value)),
         };
         values.into_iter().zip(fields).map(assign).collect()
     }

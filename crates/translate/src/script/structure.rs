@@ -104,7 +104,8 @@ impl Translator<'_> {
                 }
             }
             "RAISE" => Statement::Raise(syntax.expect("USING MESSAGE =").and_then(|()| self.message(syntax))?),
-            "GRANT" | "REVOKE" => {
+            // BigQuery's name a role in backticks. Any other is meant for the target, and must not pass for done.
+            "GRANT" | "REVOKE" if syntax.peek().to_string().starts_with('`') => {
                 syntax.skip_until(&[]);
                 Statement::Skipped(first)
             }
