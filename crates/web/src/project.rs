@@ -1,12 +1,14 @@
 //! What the server is given: a way to read the project, and what comes of that.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dripstone_engine::Access;
 use dripstone_model::{Diagnostic, Graph, Secrets, Target};
 use dripstone_refresh::{Cancellation, Event, Observer, Options};
 
 pub trait Workspace: Send + Sync {
+    fn folder(&self) -> &Path;
+
     /// Reads the files as they are now. A broken model is no error here, but broken settings are.
     fn load(&self) -> Result<Project, Vec<Diagnostic>>;
 

@@ -1,4 +1,5 @@
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use clap::Args;
 use dripstone_formats::parse_duration;
@@ -83,6 +84,10 @@ struct Files {
 }
 
 impl Workspace for Files {
+    fn folder(&self) -> &Path {
+        &self.first.settings.folder
+    }
+
     fn load(&self) -> Result<Project, Vec<Diagnostic>> {
         let context = Context::new(&self.common, &self.overrides).map_err(|exit| match exit {
             Exit::Failed(errors) | Exit::Wrong(errors) => errors,

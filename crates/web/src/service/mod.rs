@@ -22,6 +22,7 @@ use self::gate::Gate;
 pub use self::gate::Unread;
 pub use self::job::{Cause, Job, Order, Task};
 pub use self::snapshot::Snapshot;
+use self::watch::Saves;
 use crate::Workspace;
 
 /// What a schedule's check is done with sooner than this is not shown, or the page would flicker with each.
@@ -36,6 +37,8 @@ pub struct Service {
     changed: Condvar,
     revisions: Sender<u64>,
     gate: Gate,
+    /// Until its thread takes it.
+    saves: Mutex<Option<Saves>>,
     /// Held while the files are read, so that an older reading cannot replace a newer.
     reloading: Mutex<()>,
     /// Cancelled when the server stops. Every read of the target is its child.
@@ -44,7 +47,10 @@ pub struct Service {
 
 impl Service {
     pub fn new(workspace: Box<dyn Workspace>, is_watching: bool, poll: Duration) -> Result<Arc<Self>, Vec<Diagnostic>> {
-        let board = Board::new(Snapshot::new(workspace.load()?));
+        // Watching comes first, so that no save falls between the reading and the watching.
+        let saves = is_watching.then(|| Saves::start(workspace.folder())).transpose();
+        let mut board = Board::new(Snapshot::new(workspace.load()?));
+        board.watch_error = saves.as_ref().err().map(watch::complaint);
         Ok(Arc::new(Self {
             workspace,
             is_watching,
@@ -53,6 +59,7 @@ impl Service {
             board: Mutex::new(board),
             changed: Condvar::new(),
             gate: Gate::default(),
+            saves: Mutex::new(saves.ok().flatten()),
             reloading: Mutex::default(),
             life: Cancellation::default(),
         }))
@@ -60,7 +67,7 @@ impl Service {
 
     /// Runs jobs, watches files and fires schedules for as long as `front` runs.
     pub fn beside(&self, front: impl FnOnce() -> std::io::Result<()>) -> std::io::Result<()> {
-        let saves = self.is_watching.then(|| watch::Saves::start(self)).flatten();
+        let saves = self.saves.lock().unwrap_or_else(PoisonError::into_inner).take();
         std::thread::scope(|scope| {
             let thread = || std::thread::Builder::new().stack_size(crate::STACK_SIZE);
             let outcome = (|| {

@@ -13,6 +13,10 @@ impl Service {
     pub fn reload(&self) {
         let _only_one = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
         let before = self.snapshot();
+        // What a save has to build depends on what is built, which right after the start is not known yet.
+        if !before.names.is_empty() && self.board().entries.values().all(|entry| entry.standing.is_none()) {
+            self.survey(false);
+        }
         let loaded = self.workspace.load().and_then(|project| match project.target == before.project.target {
             true => Ok(Arc::new(Snapshot::new(project))),
             false => {

@@ -19,29 +19,27 @@ pub struct Saves {
     watcher: RecommendedWatcher,
     events: Receiver<notify::Result<Event>>,
     folder: PathBuf,
+    /// One that the page has not been told of yet.
+    fault: Option<notify::Error>,
 }
 
 impl Saves {
-    pub fn start(service: &Service) -> Option<Self> {
-        let folder = service.snapshot().project.folder.clone();
-        let start = || {
-            let (sender, events) = channel();
-            let mut watcher = RecommendedWatcher::new(sender, Config::default().with_event_kinds(EventKindMask::CORE))?;
-            watcher.watch(&folder, RecursiveMode::NonRecursive)?;
-            let mut saves = Self { watcher, events, folder: folder.clone() };
-            for entry in std::fs::read_dir(&folder)? {
-                saves.include(service, &entry?.path());
-            }
-            Ok(saves)
-        };
-        start().map_err(|error| complain(service, &folder, &error)).ok()
+    pub fn start(folder: &Path) -> notify::Result<Self> {
+        let (sender, events) = channel();
+        let mut watcher = RecommendedWatcher::new(sender, Config::default().with_event_kinds(EventKindMask::CORE))?;
+        watcher.watch(folder, RecursiveMode::NonRecursive)?;
+        let mut saves = Self { watcher, events, folder: folder.to_owned(), fault: None };
+        for entry in std::fs::read_dir(folder)? {
+            saves.include(&entry?.path());
+        }
+        Ok(saves)
     }
 
     /// Top folders are watched one by one, which leaves out `.git`, Python's environments and installed packages.
-    fn include(&mut self, service: &Service, path: &Path) {
+    fn include(&mut self, path: &Path) {
         if path.parent() == Some(&self.folder) && path.is_dir() && self.matters(path) {
-            let watched = self.watcher.watch(path, RecursiveMode::Recursive);
-            watched.err().filter(|_| path.exists()).inspect(|error| complain(service, path, error));
+            let fault = self.watcher.watch(path, RecursiveMode::Recursive).err().filter(|_| path.exists());
+            self.fault = fault.or(self.fault.take());
         }
     }
 
@@ -62,6 +60,9 @@ impl Saves {
         // When the first and the last of the saves came that have not been read yet.
         let mut unread: Option<(Instant, Instant)> = None;
         while !service.life.is_cancelled() {
+            if let Some(fault) = self.fault.take() {
+                service.change(|board| board.watch_error = Some(complaint(&fault)));
+            }
             let due = unread.map(|(first, last)| (last + QUIET).min(first + LONGEST_WAIT));
             let wait = due.map_or(Duration::from_millis(200), |due| due.saturating_duration_since(Instant::now()));
             if wait.is_zero() {
@@ -74,20 +75,19 @@ impl Saves {
                     if event.kind.is_create()
                         || matches!(event.kind, notify::EventKind::Modify(notify::event::ModifyKind::Name(_)))
                     {
-                        event.paths.iter().for_each(|path| self.include(service, path));
+                        event.paths.iter().for_each(|path| self.include(path));
                     }
                     let now = Instant::now();
                     unread = Some((unread.map_or(now, |(first, _)| first), now));
                 }
-                Ok(Err(error)) => complain(service, &self.folder, &error),
+                Ok(Err(error)) => self.fault = Some(error),
                 _ => {}
             }
         }
     }
 }
 
-fn complain(service: &Service, folder: &Path, error: &notify::Error) {
-    let error = Diagnostic::new(format!("cannot watch {}: {error}", folder.display()));
-    service
-        .change(|board| board.watch_error = Some(error.hint("saves there are not noticed: reload the files by hand")));
+pub fn complaint(error: &notify::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot watch the project's files: {error}"))
+        .hint("--no-watch gives a button to reload them")
 }
