@@ -88,6 +88,7 @@ fn main() {
         DUCKDB trino_mock::other_failures_are_not_repeated,
         DUCKDB trino_mock::values_keep_every_digit,
         DUCKDB trino_mock::settings_are_sent_back,
+        DUCKDB trino_mock::credentials_go_only_to_a_trusted_server,
         DUCKDB trino_mock::ctrl_c_cancels_the_query,
         DUCKDB trino_mock::a_write_is_recorded_before_it_starts_and_never_repeated,
         DUCKDB trino_mock::statements_match_their_snapshot,

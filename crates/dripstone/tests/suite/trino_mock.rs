@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use regex_lite::Regex;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
 use crate::faults::wait_until;
@@ -124,6 +126,43 @@ pub fn ctrl_c_cancels_the_query(sandbox: &Sandbox) {
     wait_until(|| heard.all().len() > 2);
     crate::process::interrupt(run);
     assert_eq!(heard.lines().last().unwrap(), "DELETE /running");
+}
+
+/// With the certificate that the tests' PostgreSQL has for `localhost`.
+pub fn credentials_go_only_to_a_trusted_server(sandbox: &Sandbox) {
+    let authority = std::env::var("DRIPSTONE_TEST_POSTGRES_CA").unwrap();
+    let file = |name| Path::new(&authority).with_file_name(name);
+    let (certificate, key) = (
+        CertificateDer::from_pem_file(file("server.crt")).unwrap(),
+        PrivateKeyDer::from_pem_file(file("server.key")).unwrap(),
+    );
+    let config = rustls::ServerConfig::builder_with_provider(Arc::new(dripstone_engine::http::crypto()));
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = Arc::new(config.with_single_cert(vec![certificate], key).unwrap());
+    let tls =
+        move |stream| rustls::StreamOwned::new(rustls::ServerConnection::new(Arc::clone(&config)).unwrap(), stream);
+    let heard = Heard::default();
+    let port = http::serve_through(
+        tls,
+        heard.by(|_, request| match request.headers["authorization"].as_str() {
+            // me:hunter2@
+            "Basic bWU6aHVudGVyMkA=" | "Bearer a.b.c" => Some(three_numbers(request)),
+            _ => Some(Reply::new(401, "")),
+        }),
+    );
+    let ask = |login: &str, host: &str, options: &str, status| {
+        let output = sandbox
+            .expect(&format!("query 'select n' --target 'trino://{login}{host}:{port}/lake?{options}'"), &[status]);
+        assert!(!text(&output).contains("hunter"), "{}", text(&output));
+        text(&output)
+    };
+    let trusted = format!("ca_file={authority}");
+    assert!(ask("me:hunter2%40@", "localhost", "", 1).contains("certificate"));
+    assert!(ask("me:hunter2%40@", "127.0.0.1", &trusted, 1).contains("certificate"));
+    assert!(heard.all().is_empty());
+    assert!(ask("me:hunter3@", "localhost", &trusted, 1).contains("refused the credentials"));
+    assert!(ask("me:hunter2%40@", "localhost", &trusted, 0).contains('3'));
+    assert!(ask("", "localhost", &format!("{trusted}&access_token=a.b.c"), 0).contains('3'));
 }
 
 /// Answers as a Trino would whose tables, unless they are called `fresh`, have a row of `id`, `day` and `gone`.
