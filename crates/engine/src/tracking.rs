@@ -67,7 +67,8 @@ pub trait Tracking: Send + Sync {
     /// About how many nanoseconds it takes to hash a row of `columns`, and to copy it.
     fn row_costs(&self, columns: &[Column]) -> (u64, u64);
 
-    /// A query for the names of the functions that users have defined, which may hide built-in ones.
+    /// A query for the names of the functions that users have defined, which may hide built-in ones. It also
+    /// lists their operators, `.name` for a function that looks like a column, and `::name` for a type that can change.
     fn users_functions(&self) -> &'static str;
 
     fn triggers(&self) -> Option<&dyn Triggers> {
@@ -80,6 +81,9 @@ pub trait Tracking: Send + Sync {
 pub trait Triggers {
     /// Without `rows`, the inbox learns only that the table was written to.
     fn watch(&self, table: &TableName, inbox: &TableName, rows: bool) -> Vec<String>;
+
+    /// Goes before `watch` or `unwatch`, whose wait for a lock holds up all other users of the table.
+    fn impatience(&self) -> &'static str;
 
     /// Harmless where the table or the inbox is gone.
     fn unwatch(&self, inbox: &TableName) -> Vec<String>;

@@ -18,9 +18,16 @@ impl Tracking for DuckDbSpelling {
     fn row_hash(&self, alias: &str, columns: &[Column]) -> String {
         let value = |column: &Column| {
             let value = format!("{alias}.{}", SQL.identifier(&column.name));
-            // An empty list hashes as NULL does.
-            let is_nested = column.data_type.family == Family::Nested;
-            if is_nested { format!("CAST({value} AS VARCHAR)") } else { self.exact(&value, &column.data_type) }
+            match column.data_type.family {
+                _ if column.data_type.sql.contains("UNION(") => format!("CAST(to_json({value}) AS VARCHAR)"),
+                // An empty list hashes as NULL does.
+                Family::Nested => format!("CAST({value} AS VARCHAR)"),
+                // The two halves of such a number cancel out in its hash, so that -1 has the hash of 0.
+                Family::Integer { bits: 128, .. } | Family::Decimal(Some((19.., _))) => {
+                    format!("{value}, CAST({value} AS DOUBLE)")
+                }
+                _ => self.exact(&value, &column.data_type),
+            }
         };
         format!("hash(hash(1, {}))", columns.iter().map(value).collect::<Vec<_>>().join(", "))
     }
@@ -48,8 +55,23 @@ impl Tracking for DuckDbSpelling {
     }
 
     fn users_functions(&self) -> &'static str {
-        "SELECT DISTINCT lower(function_name) FROM duckdb_functions() WHERE NOT internal"
+        "SELECT DISTINCT lower(function_name) FROM duckdb_functions() WHERE NOT internal \
+         UNION SELECT '::' || lower(type_name) FROM duckdb_types() WHERE NOT internal"
     }
+}
+
+/// No description of a column shows its collation, but the hash of a text that takes it on does.
+fn collations(session: &mut DuckDbSession, table: &TableName, columns: &[Column]) -> Result<String> {
+    let texts = columns.iter().filter(|column| matches!(column.data_type.family, Family::Text(_)));
+    let hashes: Vec<_> = texts.map(|it| format!("hash(coalesce(_t.{}, 'Éa'))", SQL.identifier(&it.name))).collect();
+    if hashes.is_empty() {
+        return Ok(String::new());
+    }
+    let none = format!("SELECT * FROM {} WHERE FALSE", SQL.table(table));
+    Ok(format!(
+        "{:?}",
+        session.query(&format!("SELECT {} FROM (SELECT 1) LEFT JOIN ({none}) AS _t ON TRUE", hashes.join(", ")))?
+    ))
 }
 
 pub(super) fn readable(session: &mut DuckDbSession, name: &TableName) -> Result<Option<(TableName, Readable)>> {
@@ -69,7 +91,7 @@ pub(super) fn readable(session: &mut DuckDbSession, name: &TableName) -> Result<
         let readable = match relation.columns.iter().any(is_computed) {
             true => Readable::Opaque("has a generated column, or one named rowid"),
             false => {
-                let (columns, identity) = (relation.columns, String::new());
+                let (identity, columns) = (collations(session, &table, &relation.columns)?, relation.columns);
                 Readable::Table(Stored { columns, identity, rows: None, can_watch: false, can_hold: true })
             }
         };

@@ -44,11 +44,8 @@ impl Tracking for PostgresSpelling {
         (150, 900 + 30 * columns.len() as u64)
     }
 
-    /// An extension's overloads, such as `citext`'s, are as steady as the functions that they stand in for.
     fn users_functions(&self) -> &'static str {
-        "SELECT DISTINCT proname FROM pg_catalog.pg_proc p WHERE oid >= 16384 AND pg_catalog.pg_function_is_visible(oid) \
-         AND NOT (provolatile = 'i' AND EXISTS (SELECT FROM pg_catalog.pg_depend \
-         WHERE classid = CAST('pg_catalog.pg_proc' AS regclass) AND objid = p.oid AND deptype = 'e'))"
+        include_str!("users_functions.sql")
     }
 
     fn triggers(&self) -> Option<&dyn Triggers> {
@@ -87,6 +84,10 @@ impl Triggers for PostgresSpelling {
         statements
     }
 
+    fn impatience(&self) -> &'static str {
+        "SET LOCAL lock_timeout = '250ms'"
+    }
+
     fn unwatch(&self, inbox: &TableName) -> Vec<String> {
         let block = format!(
             "DECLARE item record; BEGIN \
@@ -102,12 +103,14 @@ impl Triggers for PostgresSpelling {
         ]
     }
 
-    /// Switching a trigger off and on again leaves a new version of its row in the catalog.
+    /// Switching a trigger off and on again leaves a new version of its row in the catalog, and so does a spell as a
+    /// partition for each column.
     fn warrant(&self, table: &TableName, inbox: &TableName, rows: bool) -> String {
         let relation = |table: &TableName| format!("pg_catalog.to_regclass({})", SQL.literal(&SQL.table(table)));
         format!(
             "SELECT concat_ws(' ', string_agg(concat(oid, ':', xmin), ',' ORDER BY oid), \
-             pg_catalog.pg_relation_filenode({table}), pg_catalog.pg_relation_filenode({inbox})) \
+             pg_catalog.pg_relation_filenode({table}), pg_catalog.pg_relation_filenode({inbox}), \
+             (SELECT md5(string_agg(CAST(xmin AS text), ',' ORDER BY attnum)) FROM pg_catalog.pg_attribute WHERE attrelid = {table})) \
              FROM pg_catalog.pg_trigger WHERE tgrelid = {table} AND tgfoid = {function} AND tgenabled = 'A' \
              HAVING count(*) = {count} AND {inbox} IS NOT NULL",
             table = relation(table),

@@ -9,6 +9,7 @@ pub(crate) mod difference;
 pub(crate) mod due;
 pub(crate) mod filters;
 pub(crate) mod finish;
+pub(crate) mod hooks;
 pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod partitions;

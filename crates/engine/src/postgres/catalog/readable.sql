@@ -11,7 +11,9 @@ SELECT nspname, c.relname,
   END,
   CASE WHEN c.relkind = 'v' THEN pg_get_viewdef(c.oid) END,
   md5(concat(c.oid, (
-    SELECT string_agg(concat_ws(':', attnum, attcollation, (
+    SELECT string_agg(concat_ws(':', attnum, attname, atttypid, attcollation, (
+      SELECT string_agg(f.attname, ',' ORDER BY f.attnum) FROM pg_attribute f WHERE f.attrelid = t.typrelid
+    ), (
       SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder) FROM pg_enum
       WHERE enumtypid IN (atttypid, t.typelem, t.typbasetype)
     )), ' ' ORDER BY attnum)

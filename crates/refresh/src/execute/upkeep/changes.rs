@@ -190,7 +190,9 @@ fn from_triggers(
     seen: &mut Seen,
     is_own: bool,
 ) -> Outcome<Change> {
-    let last = std::mem::replace(&mut seen.stamp, warrant(work, triggers, (table, inbox), !is_own)?);
+    let can_watch = matches!(&input.place, Place::Table(_, stored) if stored.can_watch);
+    let last =
+        std::mem::replace(&mut seen.stamp, warrant(work, triggers, (table, inbox), !is_own)?.filter(|_| can_watch));
     let unlogged = Change::Unknown(format!("`{table}` was rewritten, or its triggers were changed"));
     if seen.stamp.is_none() {
         seen.helper = None;

@@ -24,8 +24,13 @@ impl Listing {
             false => work.warehouse.engine.embedded()?.query(&query)?,
         };
         let mut listing = Self { stamps: BTreeMap::new(), bytes: 0 };
+        let mut first = None;
         for file in files.into_iter().flatten().flatten() {
             let Some((stamp, bytes)) = stamp::of_file(Path::new(&file)) else { return Ok(None) };
+            // The engine reads dates in every file of text as it guessed them to be written in the first.
+            let first =
+                first.get_or_insert_with(|| if file.ends_with(".parquet") { String::new() } else { stamp.clone() });
+            let stamp = format!("{first} {stamp}");
             // A file that two patterns match is read twice.
             listing.stamps.entry(file).or_default().push_str(&tokens::digest(&stamp));
             listing.bytes += bytes;

@@ -90,9 +90,17 @@ fn watch(work: &mut Work, owner: &TableName, table: &TableName, rows: bool) -> O
 /// Triggers on inputs commit before the refresh takes its snapshot, or writes in between would be missed.
 pub(crate) fn watch_inputs(worker: &mut Worker, owner: &TableName, tables: &[TableName]) -> Outcome<()> {
     for table in tables {
-        match worker.transaction(owner, std::slice::from_ref(owner), |work| watch(work, owner, table, true)) {
-            Err(failure) if failure.kind != ErrorKind::Permission => return Err(failure),
-            _ => {}
+        let watched = worker.transaction(owner, std::slice::from_ref(owner), |work| {
+            work.run(triggers_of(work).map(|triggers| Step::run(triggers.impatience())))?;
+            watch(work, owner, table, true)
+        });
+        match watched {
+            Err(failure) if matches!(failure.kind, ErrorKind::Permission | ErrorKind::Other) => {
+                let notice =
+                    format!("`{table}` is in use, or may not be given triggers, so this run does without them");
+                (worker.warehouse.options.observer)(Event::Notice(&notice));
+            }
+            watched => _ = watched?,
         }
     }
     Ok(())
@@ -255,10 +263,12 @@ pub(crate) fn prune(worker: &mut Worker, graph: &Graph, reports: &[Report]) {
         }
         let dropped = worker.transaction(&owner, std::slice::from_ref(&owner), |work| {
             let record = work.record(&owner)?;
+            work.run(triggers_of(work).map(|triggers| Step::run(triggers.impatience())))?;
             work.run(unused(&record).into_iter().flat_map(|helper| planner.drop_helper(helper)))
         });
         if let Err(failure) = dropped {
-            let notice = format!("cannot drop the hidden tables of {owner}: {}", failure.diagnostic.message);
+            let cause = failure.diagnostic.message.split(" after waiting").next().unwrap_or_default();
+            let notice = format!("a later run will drop the hidden tables that {owner} no longer needs: {cause}");
             (warehouse.options.observer)(Event::Notice(&notice));
         }
     }

@@ -22,7 +22,7 @@ const MOST_COMPARED: u64 = 1_000_000;
 
 impl Tending<'_> {
     /// Names the construct that needs the whole of an input that changed, or of one that may.
-    fn pin(&self, survey: &Survey, stages: &Stages) -> Option<Why> {
+    pub(super) fn pin(&self, survey: &Survey, stages: &Stages) -> Option<Why> {
         let has_changed = |at: &usize| survey.changes.get(*at).is_none_or(|change| *change != Change::None);
         let (at, construct) = stages.pinned.iter().find(|(at, _)| has_changed(at))?;
         Some(format!("it is rebuilt when `{}` changes, because of {construct}", survey.reading.inputs[*at].name()))

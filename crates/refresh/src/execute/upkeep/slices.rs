@@ -75,12 +75,13 @@ impl Store<'_> {
             Family::Date | Family::Timestamp { .. } => Some(1),
             Family::Text(_) | Family::Other { comparable: true } => Some(2),
             Family::Decimal(_) | Family::Boolean => Some(3),
+            Family::Float { .. } => Some(4),
             _ => None,
         };
         let mut fit: Vec<_> = (0..self.columns.len()).filter(|at| rank(at).is_some()).take(32).collect();
         fit.sort_by_key(rank);
         if fit.is_empty() || work.is_plan() {
-            return Ok(if fit.is_empty() { vec![0] } else { fit });
+            return Ok(fit);
         }
         let counts = list(&fit, |&at| format!("count(DISTINCT {})", work.planner.key_of("_t", &self.columns[at])));
         let sample = format!(

@@ -24,6 +24,7 @@ use crate::{Action, Check, Difference, Report, Tally};
 
 /// Of each kind of difference.
 const SAMPLES: usize = 5;
+const UNFOLLOWED: &str = "a post-operation may change its rows in a way that the comparison cannot";
 const MOST_PERIODS: usize = 100_000;
 
 pub(super) fn verify(worker: &mut Worker, job: &Job, check: &Check) -> Outcome<Report> {
@@ -81,6 +82,10 @@ fn compare(work: &mut Work, job: &Job, check: &Check) -> Outcome<Report> {
         difference.periods = periods(work, model, &comparison, classified)?;
     }
     let mut report = match classified.filter(|_| check.repair) {
+        Some(_) if rebuilt.is_doubtful => {
+            let error = Diagnostic::new(format!("the table differs from its query ({difference}), but {UNFOLLOWED}"));
+            return Err(error.hint("`dripstone run --full-refresh` rebuilds it, post-operations included").into());
+        }
         Some(classified) => {
             decide(model, job.identity, Some(stored), subject.state(), job.request)?;
             let repair = repair::Repair {
@@ -135,6 +140,7 @@ fn comparison(
     if columns.is_empty() {
         return Err(Diagnostic::new("no column is left to compare").hint(work.notes.join("; ")).into());
     }
+    work.notes.extend(rebuilt.is_doubtful.then(|| UNFOLLOWED.to_owned()));
     if rebuilt.has_unsteady_rows {
         work.notes.push("which rows the query gives depends on the clock or on chance".to_owned());
     }

@@ -1,8 +1,10 @@
 //! Computes what a full rebuild would give into a scratch table, in the stored table's names and types.
 
+use std::collections::BTreeSet;
+
 use dripstone_engine::conversion::misfit;
 use dripstone_engine::{Column, Family, Generated, Relation};
-use dripstone_model::{Context, Diagnostic, InsertionMode, Merge, Part, Script, Sql, Strategy, tokens};
+use dripstone_model::{Context, Diagnostic, InsertionMode, Merge, Part, Sql, Strategy, TableName};
 
 use crate::execute::merging::Merging;
 use crate::execute::operation::run_hooks;
@@ -14,6 +16,7 @@ use crate::execute::{Outcome, Work};
 use crate::plan::auto::unsteady_columns;
 use crate::plan::columns::{Pair, Rule, align, in_order};
 use crate::plan::decision::Way;
+use crate::plan::hooks::{Bearing, bearing};
 use crate::plan::merge::{MergePlan, Roles};
 use crate::plan::partitions::Partitions;
 use crate::plan::parts::PART_COLUMN;
@@ -32,21 +35,8 @@ pub(super) struct Rebuilt {
     pub unsteady: Vec<String>,
     /// Which rows there are depends on the clock or on chance.
     pub has_unsteady_rows: bool,
-}
-
-/// Whether a hook changes the rows of the table of that name.
-fn writes_to(work: &Work, hook: &Statement, name: &str) -> bool {
-    let Statement::Plain { sql, .. } = hook else { return false };
-    let words = tokens::words(&sql.text, work.planner.spelling.dialect());
-    let is_write = ["insert", "update", "delete", "merge", "truncate", "drop"]
-        .iter()
-        .any(|verb| words.first().is_some_and(|it| it == verb));
-    let head =
-        words.iter().take_while(|word| !["set", "where", "using", "select", "values", "("].contains(&word.as_str()));
-    is_write
-        && head.take(8).any(|word| {
-            word.trim_matches(['"', '`']).rsplit('.').next().is_some_and(|it| it.eq_ignore_ascii_case(name))
-        })
+    /// A post-operation may change the table in a way that these rows lack.
+    pub is_doubtful: bool,
 }
 
 /// `parts` are all the partitions of a model that has them. With `state`, it is brought in line with the new rows.
@@ -59,22 +49,35 @@ pub(super) fn compute(
 ) -> Outcome<Rebuilt> {
     let (model, planner) = (subject.job.model, work.planner);
     let context = Context { now: work.warehouse.clock(), ..Context::default() };
-    let (mut all, mut after): (Option<Rebuilt>, _) = (None, Vec::new());
+    let (mut all, mut after): (Option<Rebuilt>, Vec<_>) = (None, Vec::new());
     for (order, part) in parts.map_or(vec![None], |parts| parts.iter().map(Some).collect()).into_iter().enumerate() {
         let context = Context { partition: part.map(|part| &part.values), ..context };
         let script = model.definition.render(&context)?;
         let mut hooks = Hooks::of(work, &script, Way::Build)?;
         // What they do to the old table is no part of a rebuild, and a write that cannot be undone is no part of a check.
-        let is_kept = |hook: &Statement| match hook {
-            Statement::Plain { effect, .. } => {
-                !writes_to(work, hook, &model.table.name) && (work.can_undo(false) || *effect == Effect::None)
-            }
-            _ => work.can_undo(false),
-        };
-        hooks.before.retain(is_kept);
+        let bearing = |hook: &Statement| bearing(hook, &model.table, planner.spelling.dialect());
+        let only_reads = |hook: &Statement| matches!(hook, Statement::Plain { effect: Effect::None, .. });
+        hooks.before.retain(|hook| {
+            !names_own(hook, &bearing(hook), &model.table) && (work.can_undo(false) || only_reads(hook))
+        });
         run_hooks(work, model, &hooks.before)?;
-        let one = stage(work, subject, stored, (&script, &context), part.map(|part| (order, part)))?;
-        after = hooks.after;
+        after = hooks.after.into_iter().map(|hook| (bearing(&hook), hook)).filter(|it| it.0 != Bearing::None).collect();
+
+        let Obtained::Query(query) = Query::obtain(work, subject.job, &script, &context)? else {
+            return Err(Diagnostic::new("the model's code returned no table").into());
+        };
+        let text =
+            script.query.as_ref().filter(|_| !work.is_at_hand(&script.source)).unwrap_or(&query.sql).text.clone();
+        let dialect = planner.spelling.dialect();
+        let found = with_facts(work.warehouse, work.session, dialect, |facts| {
+            unsteady_columns(&text, &query.described, dialect, facts)
+        })?;
+        // Post-operations may add and drop columns, so the table's are matched only after them.
+        let own: Vec<_> = query.own.iter().map(|pair| pair.to.clone()).collect();
+        let is_reshaped = part.is_none() && after.iter().any(|it| matches!(it.0, Bearing::Writes(_)));
+        let columns = if is_reshaped { &own } else { &stored.columns };
+        let mut one = stage(work, subject, columns, query, &found.columns, part.map(|part| (order, part)))?;
+        one.has_unsteady_rows = found.rows || script.limited_by_clock;
         match &all {
             None => all = Some(one),
             Some(first) => {
@@ -125,37 +128,57 @@ pub(super) fn compute(
     }
     all.batch.columns.retain(|column| column.name != ORDER);
 
-    // A rebuild's post-operations change its rows too.
-    let own = planner.table(&model.table);
-    for hook in after.iter().filter(|hook| writes_to(work, hook, &model.table.name)).collect::<Vec<_>>() {
-        match hook {
-            Statement::Plain { sql, .. } if sql.text.contains(&own) => {
-                work.run([Step::run(sql.text.replace(&own, &all.batch.table))])?
-            }
-            _ => work.notes.push("a post-operation changes the table's rows, which the comparison does not".to_owned()),
-        }
+    all.is_doubtful = after.iter().any(|it| it.0 == Bearing::Unknown);
+    if after.iter().any(|it| it.0 != Bearing::Unknown) {
+        let copy = replay(work, &model.table, &all.batch, &after)?;
+        let query = Query::describe(work, Sql::new(format!("SELECT * FROM {copy}"), None))?;
+        let Rebuilt { batch, lacking, .. } = stage(work, subject, &stored.columns, query, &BTreeSet::new(), None)?;
+        work.drop_staged(&copy)?;
+        (all.batch, all.lacking) = (batch, [all.lacking, lacking].concat());
     }
     Ok(all)
 }
 
+/// Whether a pre-operation may change the model's own table.
+fn names_own(hook: &Statement, bearing: &Bearing, table: &TableName) -> bool {
+    let is_named = |text: &str| text.to_lowercase().contains(&table.name.to_lowercase());
+    *bearing != Bearing::None && !matches!(hook, Statement::Plain { sql, .. } if !is_named(&sql.text))
+}
+
+/// Runs the post-operations that change the table on a copy of `batch`, and gives that.
+fn replay(work: &mut Work, table: &TableName, batch: &Batch, hooks: &[(Bearing, Statement)]) -> Outcome<String> {
+    // Under the table's own name, since columns may be qualified by it.
+    let (planner, copy) = (work.planner, work.planner.spelling.scratch(&table.name));
+    let fill = format!(
+        "{}\nSELECT {} FROM {}",
+        planner.spelling.create_scratch(&copy),
+        planner.names(&batch.columns),
+        batch.table
+    );
+    work.run([Step::counted(fill, Effect::Stages(copy.clone()))])?;
+    for hook in hooks {
+        if let (Bearing::Writes(places), Statement::Plain { sql, .. }) = hook {
+            let mut sql = sql.clone();
+            places.iter().rev().for_each(|place| sql.replace(place.clone(), &copy));
+            work.execute(&sql, Effect::None)?;
+        }
+    }
+    Ok(copy)
+}
+
+/// Stages the rows of `query` as the `stored` columns that it has. `unsteady` are positions in it.
 fn stage(
     work: &mut Work,
     subject: &Subject,
-    stored: &Relation,
-    (script, context): (&Script, &Context),
+    stored: &[Column],
+    query: Query,
+    unsteady: &BTreeSet<usize>,
     part: Option<(usize, &Part)>,
 ) -> Outcome<Rebuilt> {
-    let (model, planner, dialect) = (subject.job.model, work.planner, work.planner.spelling.dialect());
-    let Obtained::Query(query) = Query::obtain(work, subject.job, script, context)? else {
-        return Err(Diagnostic::new("the model's code returned no table").into());
-    };
-    let mut alignment = align(&query.own, &query.origins, &stored.columns, &Rule::Frozen, model.format)?;
+    let (model, planner) = (subject.job.model, work.planner);
+    let mut alignment = align(&query.own, &query.origins, stored, &Rule::Frozen, model.format)?;
     alignment.pairs.retain(|pair| pair.to.generated != Generated::Always);
-    let text = script.query.as_ref().filter(|_| !work.is_at_hand(&script.source)).unwrap_or(&query.sql).text.clone();
-    let found = with_facts(work.warehouse, work.session, dialect, |facts| {
-        unsteady_columns(&text, &query.described, dialect, facts)
-    })?;
-    let unsteady = alignment.pairs.iter().filter(|pair| found.columns.contains(&pair.position));
+    let unsteady = alignment.pairs.iter().filter(|pair| unsteady.contains(&pair.position));
     let unsteady = unsteady.map(|pair| pair.to.name.clone()).collect();
 
     // A conversion that rounds would hide a difference.
@@ -181,7 +204,7 @@ fn stage(
         let is_first_kept = matches!(model.incremental().map(|it| &it.strategy), Some(Strategy::Merge(it)) if it.mode == InsertionMode::InsertOnly);
         let number =
             planner.spelling.type_of(Family::Integer { bits: 64, signed: true }).map(|it| Column::new(ORDER, it));
-        let tag = stored.columns.iter().find(|it| it.name == PART_COLUMN && !columns.contains(it)).cloned();
+        let tag = stored.iter().find(|it| it.name == PART_COLUMN && !columns.contains(it)).cloned();
         let values =
             [(tag, planner.literal(&part.key)), (number, format!("{}{order}", if is_first_kept { "-" } else { "" }))];
         let added: Vec<_> = values.into_iter().filter_map(|(column, value)| Some((column?, value))).collect();
@@ -194,6 +217,11 @@ fn stage(
     work.serial += 1;
     let (table, step) = planner.stage(&format!("rebuilt_{}", work.serial), rows);
     work.run([step])?;
-    let has_unsteady_rows = found.rows || script.limited_by_clock;
-    Ok(Rebuilt { batch: Batch { table, columns }, lacking: alignment.ignored, unsteady, has_unsteady_rows })
+    Ok(Rebuilt {
+        batch: Batch { table, columns },
+        lacking: alignment.ignored,
+        unsteady,
+        has_unsteady_rows: false,
+        is_doubtful: false,
+    })
 }

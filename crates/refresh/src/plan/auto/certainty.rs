@@ -1,19 +1,16 @@
-//! Whether a query gives the same result for the same rows, and which of its columns do not.
+//! Whether a query gives the same result for the same rows.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use dripstone_engine::Column;
-use dripstone_model::{Dialect, tokens};
+use dripstone_model::Dialect;
 use sqlparser::ast::{
-    Distinct, Expr, Function, FunctionArgumentClause, FunctionArguments, NamedWindowDefinition, NamedWindowExpr, Query,
-    Select, SelectItem, SetExpr, Visit, Visitor, WindowSpec, WindowType, visit_expressions,
+    DataType, Distinct, Expr, Function, FunctionArgumentClause, FunctionArguments, NamedWindowDefinition,
+    NamedWindowExpr, Query, Select, Visit, Visitor, WindowSpec, WindowType,
 };
 
-use super::expand::{expand, is_star};
+use super::Why;
 use super::functions::{Class, classify, is_ambient, is_clock};
-use super::parse::parse;
-use super::{Catalog, Why};
 
 fn name_of(function: &Function) -> String {
     let name = function.name.to_string().to_lowercase().replace('"', "");
@@ -47,13 +44,16 @@ pub(super) fn window_chain<'a>(over: &'a WindowType, named: &'a [NamedWindowDefi
 }
 
 /// Gives the names of the functions in a deterministic query.
-pub(super) fn check(query: &Query, words: &[String]) -> Result<BTreeSet<String>, Why> {
-    if let Some(word) = words.iter().find(|word| is_clock(word)) {
+pub(super) fn check(query: &Query, words: &[String], dialect: Dialect) -> Result<BTreeSet<String>, Why> {
+    if let Some(word) = words.iter().find(|word| is_clock(word, dialect)) {
         return Err(format!("`{word}` reads the clock"));
     }
     let sample = words.windows(2).find(|pair| pair[0] == "using" && pair[1] == "sample").map(|pair| &pair[1]);
-    if let Some(word) = words.iter().find(|word| is_ambient(word)).or(sample) {
+    if let Some(word) = words.iter().find(|word| is_ambient(word, dialect)).or(sample) {
         return Err(format!("`{word}` depends on more than the rows' values"));
+    }
+    if words.windows(2).any(|pair| pair[0] == "positional" && pair[1] == "join") {
+        return Err("POSITIONAL JOIN depends on the order in which rows are stored".to_owned());
     }
     let mut checker = Checker::default();
     query.visit(&mut checker).break_value().map_or(Ok(checker.functions), Err)
@@ -103,6 +103,15 @@ impl Visitor for Checker {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Why> {
+        self.functions.extend(match expr {
+            Expr::BinaryOp { op, .. } => Some(op.to_string()),
+            Expr::UnaryOp { op, .. } => Some(op.to_string()),
+            Expr::CompoundIdentifier(parts) => parts.last().map(|name| format!(".{}", name.value.to_lowercase())),
+            Expr::Cast { data_type: DataType::Custom(name, _), .. } => {
+                name.0.last().and_then(|part| part.as_ident()).map(|name| format!("::{}", name.value.to_lowercase()))
+            }
+            _ => None,
+        });
         let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
         let name = name_of(function);
         let named = self.windows.last().map_or(&[][..], Vec::as_slice);
@@ -128,90 +137,6 @@ impl Visitor for Checker {
             _ => {}
         }
         self.functions.insert(name);
-        ControlFlow::Continue(())
-    }
-}
-
-/// What reads the clock or is random in a query.
-#[derive(Debug, Default)]
-pub(crate) struct Unsteady {
-    /// By position.
-    pub columns: BTreeSet<usize>,
-    /// Which rows it gives depends on that too.
-    pub rows: bool,
-}
-
-/// Follows columns through subqueries and views by their names. A query that cannot be read has none.
-pub(crate) fn unsteady_columns(
-    text: &str,
-    columns: &[Column],
-    dialect: Dialect,
-    catalog: &mut dyn Catalog,
-) -> Unsteady {
-    let Ok(query) = expand(text, dialect, catalog).map(|it| it.query).or_else(|_| parse(text, dialect)) else {
-        return Unsteady::default();
-    };
-    let mut taint = Taint { dialect, names: HashSet::new(), rows: false };
-    _ = query.visit(&mut taint);
-    let named = columns.iter().enumerate().filter(|(_, column)| taint.names.contains(&column.name.to_lowercase()));
-    let mut found: BTreeSet<_> = named.map(|(at, _)| at).collect();
-    let mut sets = vec![query.body.as_ref()];
-    while let Some(set) = sets.pop() {
-        match set {
-            SetExpr::SetOperation { left, right, .. } => sets.extend([left.as_ref(), right]),
-            SetExpr::Query(query) => sets.push(&query.body),
-            SetExpr::Select(select) => {
-                let placed = select.projection.iter().take_while(|item| !is_star(item)).zip(0..columns.len());
-                found.extend(placed.filter(|(item, _)| taint.reaches(*item)).map(|(_, at)| at));
-            }
-            _ => {}
-        }
-    }
-    Unsteady { columns: found, rows: taint.rows }
-}
-
-struct Taint {
-    dialect: Dialect,
-    names: HashSet<String>,
-    rows: bool,
-}
-
-impl Taint {
-    fn reaches(&self, node: &impl Visit) -> bool {
-        let is_unsteady = |expr: &Expr| match expr {
-            Expr::Function(function) => matches!(class_of(function), Class::Clock | Class::Random),
-            Expr::Identifier(name) => {
-                self.names.contains(&name.value.to_lowercase()) || is_clock(&name.to_string().to_lowercase())
-            }
-            Expr::CompoundIdentifier(parts) => parts.iter().any(|it| self.names.contains(&it.value.to_lowercase())),
-            Expr::Cast { expr, data_type, .. } => {
-                let to = data_type.to_string().to_lowercase();
-                (to.contains("date") || to.contains("time")) && is_clock(&expr.to_string())
-            }
-            Expr::TypedString(_) => tokens::words(&expr.to_string(), self.dialect).iter().any(|word| is_clock(word)),
-            _ => false,
-        };
-        visit_expressions(
-            node,
-            |expr| if is_unsteady(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
-        )
-        .is_break()
-    }
-}
-
-impl Visitor for Taint {
-    type Break = ();
-
-    /// Comes after the subqueries that it reads.
-    fn post_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        self.rows |= [&select.selection, &select.having, &select.qualify].into_iter().any(|it| self.reaches(it));
-        for item in &select.projection {
-            if let SelectItem::ExprWithAlias { expr, alias } = item
-                && self.reaches(expr)
-            {
-                self.names.insert(alias.value.to_lowercase());
-            }
-        }
         ControlFlow::Continue(())
     }
 }

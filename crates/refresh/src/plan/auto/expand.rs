@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use dripstone_engine::{Column, Readable};
 use dripstone_model::{Dialect, TableName, tokens};
 use sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, VisitMut,
-    VisitorMut,
+    VisitorMut, visit_expressions,
 };
 
 use super::functions::{Class, classify};
@@ -47,7 +47,11 @@ impl Expanded {
             let is_whole = self.whole.contains(&at) || named.contains("natural");
             let is_used = |it: &&Column| is_whole || it.name.contains('"') || named.contains(&it.name.to_lowercase());
             let used: Vec<_> = input.columns.iter().filter(is_used).cloned().collect();
-            Input { columns: if used.is_empty() { input.columns[..1].to_vec() } else { used }, ..input.clone() }
+            let mut input = input.clone();
+            if let Place::Files(_, is_tagged) = &mut input.place {
+                *is_tagged &= !named.contains("filename");
+            }
+            Input { columns: if used.is_empty() { input.columns[..1].to_vec() } else { used }, ..input }
         };
         self.inputs.iter().enumerate().map(narrow).collect()
     }
@@ -197,10 +201,10 @@ impl VisitorMut for Expander<'_> {
         match expr {
             Expr::Identifier(ident) => _ = self.found.bare.insert(ident.value.to_lowercase()),
             Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => self.found.has_row_star = true,
-            Expr::Function(function) if !function.name.to_string().eq_ignore_ascii_case("count") => {
-                if let FunctionArguments::List(list) = &function.args {
-                    self.found.has_row_star |= list.args.iter().any(|it| value_of(it).is_none());
-                }
+            Expr::CompoundIdentifier(parts) => self.found.bare.extend(parts.last().map(|it| it.value.to_lowercase())),
+            Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+                let counts_rows = name.to_string().eq_ignore_ascii_case("count") && list.to_string() == "*";
+                self.found.has_row_star |= !counts_rows && list.args.iter().any(|it| value_of(it).is_none());
             }
             _ => {}
         }
@@ -260,6 +264,12 @@ impl Expander<'_> {
         let input = if let Some(arguments) = args {
             if parts.len() > 1 || !READERS.contains(&last.value.to_lowercase().as_str()) {
                 return gives_rows(name);
+            }
+            let is_call = |expr: &Expr| {
+                if matches!(expr, Expr::Function(_)) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            };
+            if visit_expressions(&arguments.args, is_call).is_break() {
+                return Err(format!("an argument of `{name}()` is computed"));
             }
             let patterns = arguments.args.first().and_then(value_of).and_then(paths);
             let call = format!("{name}({})", crate::plan::list(&arguments.args, ToString::to_string));

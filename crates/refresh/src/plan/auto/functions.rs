@@ -1,5 +1,7 @@
 //! The built-in functions that are known to give the same result for the same rows. Any other may not.
 
+use dripstone_model::Dialect;
+
 const SCALAR: &str = "abs acos acosh add_months array array_append array_cat array_concat array_contains array_extract \
     array_has array_has_all array_has_any array_length array_lower array_position array_positions array_prepend \
     array_remove array_replace array_reverse array_slice array_sort array_to_json array_to_string array_upper ascii asin \
@@ -32,7 +34,7 @@ const SCALAR: &str = "abs acos acosh add_months array array_append array_cat arr
     timestamp_millis timestamp_seconds timestamp_sub timestamp_trunc timezone to_base64 to_char to_date to_days to_hex \
     to_hours to_json to_json_string to_jsonb to_microseconds to_milliseconds to_minutes to_months to_number to_quarters \
     to_seconds to_timestamp to_unixtime to_weeks to_years translate trim trim_scale trunc try try_strptime tsrange \
-    tstzrange typeof ucase unhex unicode unix_micros unix_millis unix_seconds upper url_decode url_encode week weekday \
+    tstzrange typeof ucase unhex unicode union_extract union_tag unix_micros unix_millis unix_seconds upper url_decode url_encode week weekday \
     weekofyear width_bucket xor year yearweek";
 
 /// In a select list, these may give several rows or columns.
@@ -45,7 +47,7 @@ const AGGREGATE: &str = "approx_count_distinct arg_max arg_max_null arg_min arg_
     geomean geometric_mean histogram kahan_sum kurtosis kurtosis_pop logical_and logical_or mad max max_by mean median \
     min min_by percentile_cont percentile_disc product quantile quantile_cont quantile_disc range_agg regr_avgx regr_avgy \
     regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy sem skewness stddev stddev_pop stddev_samp \
-    sum var_pop var_samp variance wavg weighted_avg";
+    sum sumkahan var_pop var_samp variance wavg weighted_avg";
 
 const ORDERED_AGGREGATE: &str = "any_value arbitrary array_agg first group_concat json_agg json_object_agg jsonb_agg \
     jsonb_object_agg last list listagg mode string_agg";
@@ -100,17 +102,23 @@ pub(super) fn classify(name: &str, arguments: usize) -> Class {
 }
 
 /// Whether a token, as `tokens::words` gives it, reads the clock all by itself.
-pub(super) fn is_clock(word: &str) -> bool {
-    let mut in_text =
-        word.strip_prefix('\'').into_iter().flat_map(|text| text.trim_end_matches('\'').split_whitespace());
-    let is_day = |word: &str| among("now today tomorrow yesterday", &word.to_lowercase());
-    let is_time = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
-    among(CLOCK_WORDS, word) || in_text.next().is_some_and(is_day) && in_text.all(is_time)
+pub(super) fn is_clock(word: &str, dialect: Dialect) -> bool {
+    // PostgreSQL takes such a text for a time wherever one is wanted, whatever punctuation it has.
+    let text = word.find(['\'', '$']).filter(|_| dialect == Dialect::Postgres).map(|at| word[at..].to_lowercase());
+    let tag = word.strip_prefix('$').and_then(|rest| rest.split('$').next()).unwrap_or_default();
+    let is_day = |text: &String| {
+        let words: Vec<_> =
+            text.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty() && *it != tag).collect();
+        words.len() <= 2 && words.iter().any(|word| among("now today tomorrow yesterday", word))
+    };
+    among(CLOCK_WORDS, &word.trim_matches('"').to_lowercase()) || text.as_ref().is_some_and(is_day)
 }
 
 /// Whether a token stands for something besides the rows' values: the session, or where a row is stored.
-pub(super) fn is_ambient(word: &str) -> bool {
-    const AMBIENT: &str = "cmax cmin ctid current_catalog current_role current_schema current_user regclass rowid \
-        session_user system_user tableoid tablesample xmax xmin";
-    among(AMBIENT, word.trim_matches('"'))
+pub(super) fn is_ambient(word: &str, dialect: Dialect) -> bool {
+    const SESSION: &str =
+        "current_catalog current_role current_schema current_user session_user system_user tablesample";
+    let hidden = if dialect == Dialect::Postgres { "cmax cmin ctid regclass tableoid xmax xmin" } else { "rowid" };
+    let word = word.trim_matches('"').to_lowercase();
+    among(SESSION, &word) || among(hidden, &word)
 }

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use dripstone_engine::Column;
 use sqlparser::ast::{
-    Expr, Function, GroupByExpr, Ident, Query, Select, SelectItem, Value, Visit, Visitor, WindowType, visit_expressions,
+    Expr, Function, GroupByExpr, Ident, Query, Select, SelectItem, TableFactor, Value, Visit, Visitor, WindowType,
+    visit_expressions,
 };
 
 use super::Why;
@@ -85,7 +86,7 @@ fn is_same_name(one: &Ident, other: &Ident) -> bool {
 }
 
 /// The name of the column that an expression is.
-fn column_of(expr: &Expr) -> Option<&Ident> {
+pub(super) fn column_of(expr: &Expr) -> Option<&Ident> {
     match bare(expr) {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(parts) => parts.last(),
@@ -203,8 +204,19 @@ impl<'a> Keys<'a> {
         let name_and_table = |name: &Expr, qualified: &Expr| match (name, qualified) {
             // After `USING`, a bare name may be the other table's column.
             (Expr::Identifier(name), Expr::CompoundIdentifier(parts)) if parts.len() == 2 => {
-                let from = crate::plan::list(&self.select.from, ToString::to_string);
-                is_same_name(name, &parts[1]) && from.contains(&format!(" {}", parts[0])) && !from.contains("USING")
+                let tables = self
+                    .select
+                    .from
+                    .iter()
+                    .flat_map(|it| it.joins.iter().map(|join| &join.relation).chain([&it.relation]));
+                let is_named = |table: &TableFactor| match table {
+                    TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } => {
+                        alias.as_ref().is_some_and(|alias| is_same_name(&alias.name, &parts[0]))
+                    }
+                    _ => false,
+                };
+                let has_using = self.select.from.iter().any(|table| table.to_string().contains("USING"));
+                is_same_name(name, &parts[1]) && tables.into_iter().any(is_named) && !has_using
             }
             (Expr::Identifier(one), Expr::Identifier(other)) => is_same_name(one, other),
             _ => false,

@@ -10,15 +10,16 @@ mod keys;
 mod parse;
 mod stages;
 mod touched;
+mod unsteady;
 
 use std::collections::BTreeSet;
 
 use dripstone_engine::{Column, Readable};
 use dripstone_model::{Dialect, TableName};
 
-pub(crate) use self::certainty::unsteady_columns;
 pub(crate) use self::stages::{Stage, Stages};
 pub(crate) use self::touched::Sources;
+pub(crate) use self::unsteady::unsteady_columns;
 
 /// Why a query cannot be followed, as the end of a sentence that users read.
 pub(crate) type Why = String;
@@ -64,7 +65,7 @@ impl Input {
 pub(crate) struct Reading {
     pub inputs: Vec<Input>,
     pub views: Vec<TableName>,
-    /// The names of the functions that it calls.
+    /// What it calls, spelt as by `Tracking::users_functions`.
     pub functions: BTreeSet<String>,
     query: sqlparser::ast::Query,
     dialect: Dialect,
@@ -73,7 +74,7 @@ pub(crate) struct Reading {
 impl Reading {
     pub(crate) fn of(query: &str, dialect: Dialect, catalog: &mut dyn Catalog) -> Result<Self, Why> {
         let expanded = expand::expand(query, dialect, catalog)?;
-        let functions = certainty::check(&expanded.query, &expanded.words)?;
+        let functions = certainty::check(&expanded.query, &expanded.words, dialect)?;
         let inputs = expanded.narrowed();
         Ok(Self { inputs, views: expanded.views, functions, query: expanded.query, dialect })
     }

@@ -29,9 +29,15 @@ pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Query, Why> {
         return Err("the query is too long to analyse".to_owned());
     }
     let options = ParserOptions::new().with_unescape(false).with_trailing_commas(dialect != Dialect::Postgres);
-    let parser = Parser::new(grammar).with_recursion_limit(MOST_DEPTH / 2).with_options(options);
     let unread = |cause: String| format!("the query has syntax that Dripstone does not analyse ({cause})");
-    let statements = parser.try_with_sql(text).and_then(|mut parser| parser.parse_statements());
+    let read = |grammar| {
+        let parser = Parser::new(grammar).with_recursion_limit(MOST_DEPTH / 2).with_options(options.clone());
+        parser.try_with_sql(text).and_then(|mut parser| parser.parse_statements())
+    };
+    // The generic grammar has some of DuckDB's syntax that its own lacks, such as IGNORE NULLS.
+    let statements = read(grammar).or_else(|error| {
+        if dialect == Dialect::DuckDb { read(&GenericDialect {}).map_err(|_| error) } else { Err(error) }
+    });
     let mut query = match statements.map_err(|error| unread(error.to_string().replace("sql parser error: ", "")))?.pop()
     {
         Some(Statement::Query(query)) => *query,

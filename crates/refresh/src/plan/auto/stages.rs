@@ -12,7 +12,7 @@ use sqlparser::ast::{
 
 use super::keys::{Contents, Keys, expr_of};
 use super::touched::{Block, Condition, Item, Link, Rows, Sources, TooMany, filled};
-use super::{Catalog, Reading, Why, fill, holes};
+use super::{Catalog, Place, Reading, Why, fill, holes};
 use crate::plan::list;
 
 /// The stages of a query, each after those that it reads. Stage `n` is source `inputs.len() + n`.
@@ -53,6 +53,9 @@ impl Stage {
     /// A query for the values of `key` whose rows may have changed, as `k0` and so on. `None` if none have.
     pub(crate) fn dirty(&self, key: &[usize], sources: &dyn Sources) -> Result<Option<String>, Why> {
         let touched = self.rows.touched(sources).map_err(|TooMany| "too many of its joined tables changed at once")?;
+        if key.is_empty() && touched.is_some() {
+            return Err("its columns cannot be compared".to_owned());
+        }
         Ok(touched.map(|touched| {
             let (name, from): (&dyn Fn(usize) -> String, _) = match self.grouping {
                 Some(_) => (&|at| format!("_dripstone_key{at}"), touched),
@@ -84,7 +87,9 @@ enum Lowered {
 impl Stages {
     /// `columns` are those of the user's own query, which the last stage must give too.
     pub(crate) fn of(reading: &Reading, columns: &[Column], catalog: &mut dyn Catalog) -> Result<Self, Why> {
-        let stages = Self { all: Vec::new(), pinned: BTreeMap::new() };
+        let untagged = reading.inputs.iter().enumerate().filter(|(_, it)| matches!(it.place, Place::Files(_, false)));
+        let pinned = untagged.map(|(at, _)| (at, "the column `filename`".to_owned())).collect();
+        let stages = Self { all: Vec::new(), pinned };
         let mut cutter = Cutter { reading, catalog, stages };
         let order = reading.query.order_by.as_ref().map(|order| format!(" {order}")).unwrap_or_default();
         let last = match cutter.query(&reading.query) {
@@ -383,9 +388,9 @@ impl Cutter<'_> {
             }
             _ => (None, None),
         };
-        // DuckDB's ASOF and POSITIONAL are taken for the name of the table before them.
-        if alias.is_some_and(|it| ["asof", "positional"].contains(&it.name.to_string().to_lowercase().as_str())) {
-            return Err("an ASOF or POSITIONAL JOIN".to_owned());
+        // DuckDB's ASOF may be taken for the name of the table before it.
+        if alias.is_some_and(|it| it.name.to_string().eq_ignore_ascii_case("asof")) {
+            return Err("ASOF JOIN".to_owned());
         }
         if rows.is_none() {
             let why = match factor {
