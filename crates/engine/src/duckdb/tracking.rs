@@ -60,17 +60,20 @@ impl Tracking for DuckDbSpelling {
     }
 }
 
-/// No description of a column shows its collation, but the hash of a text that takes it on does.
+/// No description of a column shows its collation, but comparing a text that takes it on does.
 fn collations(session: &mut DuckDbSession, table: &TableName, columns: &[Column]) -> Result<String> {
     let texts = columns.iter().filter(|column| matches!(column.data_type.family, Family::Text(_)));
-    let hashes: Vec<_> = texts.map(|it| format!("hash(coalesce(_t.{}, 'Éa'))", SQL.identifier(&it.name))).collect();
-    if hashes.is_empty() {
+    let compare = |it: &Column| {
+        ["= 'éa'", "= 'Ea'", "< 'f'"].map(|test| format!("coalesce(_t.{}, 'Éa') {test}", SQL.identifier(&it.name)))
+    };
+    let tests: Vec<_> = texts.flat_map(compare).collect();
+    if tests.is_empty() {
         return Ok(String::new());
     }
     let none = format!("SELECT * FROM {} WHERE FALSE", SQL.table(table));
     Ok(format!(
         "{:?}",
-        session.query(&format!("SELECT {} FROM (SELECT 1) LEFT JOIN ({none}) AS _t ON TRUE", hashes.join(", ")))?
+        session.query(&format!("SELECT {} FROM (SELECT 1) LEFT JOIN ({none}) AS _t ON TRUE", tests.join(", ")))?
     ))
 }
 

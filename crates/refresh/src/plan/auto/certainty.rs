@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 use dripstone_model::Dialect;
 use sqlparser::ast::{
     DataType, Distinct, Expr, Function, FunctionArgumentClause, FunctionArguments, NamedWindowDefinition,
-    NamedWindowExpr, Query, Select, Visit, Visitor, WindowSpec, WindowType,
+    NamedWindowExpr, Query, Select, Visitor, WindowSpec, WindowType,
 };
 
-use super::Why;
 use super::functions::{Class, classify, is_ambient, is_clock};
+use super::{Why, walk};
 
 fn name_of(function: &Function) -> String {
     let name = function.name.to_string().to_lowercase().replace('"', "");
@@ -56,7 +56,7 @@ pub(super) fn check(query: &Query, words: &[String], dialect: Dialect) -> Result
         return Err("POSITIONAL JOIN depends on the order in which rows are stored".to_owned());
     }
     let mut checker = Checker::default();
-    query.visit(&mut checker).break_value().map_or(Ok(checker.functions), Err)
+    walk::read(query, &mut checker).break_value().map_or(Ok(checker.functions), Err)
 }
 
 #[derive(Default)]

@@ -7,13 +7,12 @@ use dripstone_engine::{Column, Readable};
 use dripstone_model::{Dialect, TableName, tokens};
 use sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, VisitMut,
-    VisitorMut, visit_expressions,
+    SelectItemQualifiedWildcardKind, SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, VisitorMut,
 };
 
 use super::functions::{Class, classify};
 use super::parse::parse;
-use super::{Catalog, HOLE, Input, Place, Why, hole, holes};
+use super::{Catalog, HOLE, Input, Place, Why, hole, holes, walk};
 
 /// With all that is written out. Common table expressions that each use the last one twice would never end.
 const MOST_BYTES: usize = 1 << 20;
@@ -60,7 +59,7 @@ impl Expanded {
 pub(super) fn expand(query: &str, dialect: Dialect, catalog: &mut dyn Catalog) -> Result<Expanded, Why> {
     let mut expander = Expander { dialect, catalog, found: Found::default(), scope: Vec::new(), home: None };
     let mut query = expander.text(query)?;
-    _ = query.visit(&mut Unqualifier { tables: &expander.found.qualified, dialect });
+    _ = walk::edit(&mut query, &mut Unqualifier { tables: &expander.found.qualified, dialect });
     let Found { words, views, inputs, mut whole, aliases, bare, has_row_star, .. } = expander.found;
     // A table's name in place of a column is its whole row.
     whole.extend(aliases.into_iter().filter(|(alias, _)| has_row_star || bare.contains(alias)).map(|(_, at)| at));
@@ -82,9 +81,9 @@ impl Unqualifier<'_> {
 }
 
 impl VisitorMut for Unqualifier<'_> {
-    type Break = ();
+    type Break = Why;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Why> {
         for item in &mut select.projection {
             if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(ObjectName(parts)), _) =
                 item
@@ -97,7 +96,7 @@ impl VisitorMut for Unqualifier<'_> {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Why> {
         if let Expr::CompoundIdentifier(parts) = expr
             && parts.len() > 2
             && self.is_table(parts.first(), parts.get(1))
@@ -167,7 +166,7 @@ impl VisitorMut for Expander<'_> {
         let recursive = query.with.iter().filter(|with| with.recursive).flat_map(|with| &with.cte_tables);
         self.scope.push(recursive.map(|cte| (folded(&cte.alias.name, self.dialect), None)).collect());
         for mut cte in query.with.take_if(|with| !with.recursive).into_iter().flat_map(|with| with.cte_tables) {
-            cte.query.visit(self)?;
+            walk::edit(&mut cte.query, self)?;
             let named = (folded(&cte.alias.name, self.dialect), Some((*cte.query, cte.alias.columns)));
             if let Some(names) = self.scope.last_mut() {
                 names.push(named);
@@ -238,7 +237,7 @@ impl Expander<'_> {
     fn text(&mut self, text: &str) -> Result<Query, Why> {
         let mut query = parse(text, self.dialect)?;
         self.found.words.extend(tokens::words(text, self.dialect));
-        query.visit(self).break_value().map_or(Ok(query), Err)
+        walk::edit(&mut query, self).break_value().map_or(Ok(query), Err)
     }
 
     fn factor(&mut self, factor: &mut TableFactor) -> Result<(), Why> {
@@ -265,10 +264,7 @@ impl Expander<'_> {
             if parts.len() > 1 || !READERS.contains(&last.value.to_lowercase().as_str()) {
                 return gives_rows(name);
             }
-            let is_call = |expr: &Expr| {
-                if matches!(expr, Expr::Function(_)) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            };
-            if visit_expressions(&arguments.args, is_call).is_break() {
+            if walk::has_expr(&arguments.args, |expr| matches!(expr, Expr::Function(_))) {
                 return Err(format!("an argument of `{name}()` is computed"));
             }
             let patterns = arguments.args.first().and_then(value_of).and_then(paths);

@@ -6,13 +6,12 @@ use std::ops::ControlFlow;
 use dripstone_engine::Column;
 use sqlparser::ast::{
     Expr, Function, GroupByExpr, Ident, Query, Select, SelectItem, TableFactor, Value, Visit, Visitor, WindowType,
-    visit_expressions,
 };
 
-use super::Why;
 use super::certainty::{class_of, window_chain};
 use super::expand::is_star;
 use super::functions::Class;
+use super::{Why, walk};
 
 /// What a part of a `SELECT` has outside its subqueries.
 #[derive(Default)]
@@ -30,7 +29,7 @@ impl Contents {
     }
 
     pub(super) fn and(mut self, node: &impl Visit) -> Self {
-        _ = node.visit(&mut self);
+        _ = walk::read(node, &mut self);
         self
     }
 
@@ -41,19 +40,19 @@ impl Contents {
 }
 
 impl Visitor for Contents {
-    type Break = ();
+    type Break = Why;
 
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<Why> {
         (self.depth, self.has_subquery) = (self.depth + 1, true);
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Why> {
         self.depth -= 1;
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Why> {
         if let (Expr::Function(function @ Function { name, over, .. }), 0) = (expr, self.depth) {
             match (over, class_of(function)) {
                 (Some(over), _) => self.windows.push(over.clone()),
@@ -154,13 +153,12 @@ impl<'a> Keys<'a> {
 
     /// Engines differ on whether a window takes such a name for the column or for the item.
     fn is_ambiguous(&mut self, expr: &Expr) -> bool {
-        let check = |expr: &Expr| match expr {
-            Expr::Identifier(name) if self.aliased(name).is_some_and(|it| column_of(it) != Some(name)) => {
-                if (self.binds)(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        walk::has_expr(expr, |expr| match expr {
+            Expr::Identifier(name) => {
+                self.aliased(name).is_some_and(|it| column_of(it) != Some(name)) && (self.binds)(expr)
             }
-            _ => ControlFlow::Continue(()),
-        };
-        visit_expressions(expr, check).is_break()
+            _ => false,
+        })
     }
 
     /// `None` if rows do not affect each other at all. An error names the construct that leaves no key.

@@ -11,6 +11,7 @@ mod parse;
 mod stages;
 mod touched;
 mod unsteady;
+mod walk;
 
 use std::collections::BTreeSet;
 

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use dripstone_model::{Dialect, tokens};
-use sqlparser::ast::{Expr, Query, Statement, VisitMut, VisitorMut};
+use sqlparser::ast::{Expr, Query, Statement, Visitor};
 use sqlparser::dialect::{BigQueryDialect, DuckDbDialect, GenericDialect, PostgreSqlDialect};
 use sqlparser::parser::{Parser, ParserOptions};
 
-use super::{HOLE, Why};
+use super::{HOLE, Why, walk};
 
 const MOST_DEPTH: usize = 200;
 
@@ -38,14 +38,11 @@ pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Query, Why> {
     let statements = read(grammar).or_else(|error| {
         if dialect == Dialect::DuckDb { read(&GenericDialect {}).map_err(|_| error) } else { Err(error) }
     });
-    let mut query = match statements.map_err(|error| unread(error.to_string().replace("sql parser error: ", "")))?.pop()
-    {
+    let query = match statements.map_err(|error| unread(error.to_string().replace("sql parser error: ", "")))?.pop() {
         Some(Statement::Query(query)) => *query,
         _ => return Err(unread(given.first().cloned().unwrap_or_default().to_uppercase())),
     };
-    if VisitMut::visit(&mut query, &mut Depth(0)).is_break() {
-        return Err("the query nests too deeply to analyse".to_owned());
-    }
+    walk::read(&query, &mut Depth(0)).break_value().map_or(Ok(()), Err)?;
     // Operators of several characters are cut into tokens by their spacing.
     let (written, wanted) = (essence(&query.to_string()), given.concat());
     if written.concat() != wanted {
@@ -57,15 +54,19 @@ pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Query, Why> {
 
 struct Depth(usize);
 
-impl VisitorMut for Depth {
-    type Break = ();
+impl Visitor for Depth {
+    type Break = Why;
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Why> {
         self.0 += 1;
-        if self.0 > MOST_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if self.0 > MOST_DEPTH {
+            ControlFlow::Break("the query nests too deeply to analyse".to_owned())
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Why> {
         self.0 -= 1;
         ControlFlow::Continue(())
     }

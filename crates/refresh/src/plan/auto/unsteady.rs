@@ -1,18 +1,17 @@
 //! Which of a query's columns read the clock or are random, followed through its subqueries and views.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 
 use dripstone_engine::Column;
 use dripstone_model::{Dialect, tokens};
-use sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, Visit, visit_expressions};
+use sqlparser::ast::{Expr, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, Visit};
 
-use super::Catalog;
 use super::certainty::class_of;
 use super::expand::{expand, is_star};
 use super::functions::{Class, is_clock};
 use super::keys::column_of;
 use super::parse::parse;
+use super::{Catalog, walk};
 
 #[derive(Debug, Default)]
 pub(crate) struct Unsteady {
@@ -154,10 +153,6 @@ impl Tracer {
             Expr::TypedString(_) => reads_clock(expr),
             _ => false,
         };
-        visit_expressions(
-            node,
-            |expr| if is_unsteady(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
-        )
-        .is_break()
+        walk::has_expr(node, is_unsteady)
     }
 }
