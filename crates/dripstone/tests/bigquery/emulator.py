@@ -137,6 +137,7 @@ def execute(project: str, sql: str = Body(embed=True)):
     """The suite's cases change their sources in DuckDB's SQL."""
     default = {"projectId": project, "datasetId": DATASET}
     sql = re.sub(r"(?i)\brename (?!to |column )", "rename column ", sql)
+    sql = re.sub(r"( \d\d:\d\d)([+-]\d\d')", r"\1:00\2", sql)
     for statement in filter(None, sqlglot.parse(sql, "duckdb")):
         if isinstance(statement, exp.Update | exp.Delete) and not statement.args.get("where"):
             statement.set("where", exp.Where(this=exp.true()))
@@ -160,7 +161,10 @@ def rows(project: str, sql: str = Body(embed=True)):
 @app.post("/fixture/{project}/drop")
 def drop(project: str):
     """Every lookup takes longer with each table that is left. Nothing else may be running."""
-    database.execute(f"DETACH {database.quote(project)}")
+    for attached in {project, *database._attached}:
+        database.execute(f"DETACH DATABASE IF EXISTS {database.quote(attached)}")
+    database._attached.clear()
+    database.execute("DELETE FROM emulator.tables; DELETE FROM emulator.datasets")
     database.execute(f"DROP SCHEMA emulator.{tables.RESULTS} CASCADE; CREATE SCHEMA emulator.{tables.RESULTS}")
     return []
 

@@ -298,6 +298,10 @@ pub(super) fn tables_read(api: &Api, query: &str, temporary: &[String]) -> Resul
             names.push(path(&typed[at + 1..]));
         }
     }
+    let is_subquery = |name: &String| {
+        typed.windows(3).any(|it| it[0].trim_matches('`') == name && it[1].eq_ignore_ascii_case("as") && it[2] == "(")
+    };
+    names.retain(|name| !is_subquery(name));
     names.sort();
     names.dedup();
     names.retain(|name| !name.eq_ignore_ascii_case("select") && !temporary.contains(&name.to_lowercase()));
@@ -309,7 +313,7 @@ pub(super) fn tables_read(api: &Api, query: &str, temporary: &[String]) -> Resul
         let Some(dataset) = &table.schema else { continue };
         let path = format!("datasets/{}/tables/{}", escaped(dataset), escaped(&table.name));
         match api.call("GET", table.database.as_deref(), &path).with("view", Some("BASIC")).send() {
-            // An array's path, or the name of a subquery.
+            // An array's path.
             Err(fault) if matches!(fault.status, 400 | 404) => {}
             Err(fault) if !fault.is_denied() => return Err(fault.into()),
             _ => tables.push(table),

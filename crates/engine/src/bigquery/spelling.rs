@@ -234,7 +234,8 @@ impl Spelling for BigQuerySpelling {
             Family::Nested | Family::Json | Family::Float { .. } | Family::Other { comparable: false } => {
                 self.text(expression, Some(of))
             }
-            Family::Text(_) => format!("CAST({expression} AS BYTES)"),
+            // Its collation is left behind.
+            Family::Text(_) => format!("CAST(CAST({expression} AS BYTES) AS STRING)"),
             _ if of.sql == "INTERVAL" => self.text(expression, Some(of)),
             _ => expression.to_owned(),
         }
