@@ -24,6 +24,7 @@ from local_bigquery.models import JobConfigurationQuery, Table
 from local_bigquery.settings import settings
 from local_bigquery.sql import script
 from local_bigquery.sql.rules import partitions
+from local_bigquery.sql.rules import tables as table_rules
 from sqlglot import exp
 
 DATASET = "public"
@@ -74,6 +75,12 @@ def merge_inside_a_transaction(run, cursor, tree, context):
             return cursor.execute(sql, *arguments)
 
     return run(Cursor(), tree, context)
+
+
+@around(table_rules, "_check")
+def check_only_what_is_read(check, tree, table, is_target):
+    """A merge runs as several statements, which lose its filter. A table's new name need not exist."""
+    return None if "__merge_" in tree.sql() or isinstance(table.parent, exp.AlterRename) else check(tree, table, is_target)
 
 
 def widen_columns(cursor, table):
@@ -179,8 +186,8 @@ def log_sql(log):
 
         listed = cursor.execute(
             "SELECT table_catalog, table_schema, table_name FROM information_schema.tables "
-            "WHERE table_catalog IN (?, 'temp') AND contains(lower(?), lower(table_name))",
-            [context.project_id, text],
+            "WHERE table_catalog <> 'emulator' AND contains(lower(?), lower(table_name))",
+            [text],
         ).fetchall()
         found = {}
         for name in listed:

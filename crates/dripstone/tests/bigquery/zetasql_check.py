@@ -1,7 +1,8 @@
 """Has ZetaSQL parse every script in the emulator's log, and resolve every statement against the tables of its time.
 
 Most of the suite's models are written for DuckDB and PostgreSQL, which the emulator puts up with. A statement is
-left out if ZetaSQL refuses a query in it that came from such a model, or if a case has it word for word.
+left out if ZetaSQL refuses a query in it that came from such a model, or if a case has it word for word, or if it
+calls a case's temporary function.
 """
 
 import json
@@ -53,7 +54,7 @@ def catalog(entry, options):
     for path, fields in entry["tables"].items():
         project, dataset, name = path.split(".", 2)
         nested.setdefault("_SESSION" if project == "temp" else dataset, []).append(table(name, fields))
-        spellings = [path, f"{dataset}.{name}", *([name] if dataset == "public" else [])]
+        spellings = [path, f"{dataset}.{name}", *([name] if dataset == "public" or project == "temp" else [])]
         flat.update({spelling.lower(): table(spelling, fields) for spelling in spellings})
     return z.SimpleCatalog(
         name="bigquery",
@@ -86,24 +87,29 @@ def shape(entry):
     return json.dumps([list(entry)[0], re.sub(r"'\{\".*\}'", "''", text), list(entry.get("tables", {}).values())])
 
 
+def unnamed(text):
+    """Without the names that templates fill in."""
+    return " ".join(re.sub(r"`[\w.-]+`|\$\{[\w.()\"]+\}|\{\{ \w+ \}\}", "?", text).split())
+
+
 def main(log):
     options = language()
     entries = list({shape(it): it for it in map(json.loads, Path(log).read_text().splitlines())}.values())
-    cases = " ".join(" ".join(path.read_text().split()) for path in Path(__file__).parent.parent.glob("cases/*"))
+    cases = " ".join(unnamed(path.read_text()) for path in Path(__file__).parent.parent.glob("cases/*"))
     refused = [(entry, why) for entry in entries if (why := refusal(entry, options))]
-    foreign = [re.escape(entry["query"]) for entry, _ in refused if "query" in entry and not OWN.search(entry["query"])]
+    foreign = [re.escape(entry["query"]) for entry, _ in refused if "query" in entry and "_dripstone" not in entry["query"]]
     foreign = re.compile(re.sub(r"[0-9a-f]{16}", "[0-9a-f]{16}", "|".join(foreign)) or "$^")
     counts = Counter(accepted=len(entries) - len(refused))
     for entry, why in refused:
-        is_users = foreign.search(text_of(entry)) or " ".join(text_of(entry).split()) in cases
-        counts["in another dialect" if is_users else "refused"] += 1
+        is_users = foreign.search(text_of(entry)) or unnamed(text_of(entry)) in cases or "Function not found" in why and (
+            f"temp function {why.split('found: ')[-1].split(';')[0]}(" in cases.lower()
+        )
+        counts["left out" if is_users else "refused"] += 1
         if not is_users:
             print(f"{text_of(entry)}\n-- {why}\n")
-    print("ZetaSQL:", ", ".join(f"{counts[key]} {key}" for key in ("accepted", "in another dialect", "refused")))
+    print("ZetaSQL:", ", ".join(f"{counts[key]} {key}" for key in ("accepted", "left out", "refused")))
     return 1 if counts["refused"] or not counts["accepted"] else 0
 
-
-OWN = re.compile("_dripstone")
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1]))

@@ -190,13 +190,13 @@ impl BigQuerySession {
             let script = format!(
                 "DROP TABLE IF EXISTS {next};\n{create}\n;\nDROP TABLE {old};\nALTER TABLE {next} RENAME TO {name}{then}"
             );
-            outcome = self.send(&script, Redo::Commit).map_err(|error| Error { position: None, ..error });
+            let hint = format!("if {old} is gone, its new rows are in {next}");
+            outcome =
+                self.send(&script, Redo::Commit).map_err(|error| Error { position: None, ..error.with_hint(hint) });
         }
         match outcome {
             Err(error) if error.kind == ErrorKind::Unsettled || then.is_empty() => return Err(error),
-            Err(error) if self.table(write.table)?.map(|it| it.identity()) == before.map(|it| it.identity()) => {
-                return Err(error);
-            }
+            Err(error) if !self.was_replaced(write.table, before.as_ref())? => return Err(error),
             Err(_) => {
                 let unrecorded = |error: Error| {
                     Error::new(
@@ -210,6 +210,10 @@ impl BigQuerySession {
         }
         self.unit.iter_mut().for_each(|unit| (unit.has_settled, unit.done) = (true, write.then.to_vec()));
         Ok(())
+    }
+
+    fn was_replaced(&self, name: &TableName, before: Option<&Table>) -> Result<bool> {
+        Ok(self.table(name)?.is_some_and(|now| before.is_none_or(|before| before.identity() != now.identity())))
     }
 
     fn finish(&mut self, outcome: Result<()>) -> Result<()> {

@@ -12,6 +12,11 @@ fn is_bytes(of: &DataType) -> bool {
     of.sql == "BYTES"
 }
 
+/// A bare expression is described as `f0_`, but cannot be selected or stored by that name.
+fn is_nameless(column: &Column) -> bool {
+    column.name.strip_prefix('f').and_then(|it| it.strip_suffix('_')).is_some_and(|it| it.parse::<u32>().is_ok())
+}
+
 impl BigQuerySpelling {
     /// A cast takes no slashes, no time without seconds, no space before an offset, and no AM or PM.
     fn time_from_text(&self, cast: Cast, text: &str, to: &str) -> String {
@@ -132,10 +137,7 @@ impl Spelling for BigQuerySpelling {
             let named = columns.iter().zip(1..).map(|(column, number)| format!("{} AS c{number}", spell(column)));
             named.collect::<Vec<_>>().join(", ")
         };
-        let is_made_up = |name: &str| {
-            name.strip_prefix('f').and_then(|it| it.strip_suffix('_')).is_some_and(|it| it.parse::<u32>().is_ok())
-        };
-        if !columns.iter().any(|column| is_made_up(&column.name)) {
+        if !columns.iter().any(is_nameless) {
             return (format!("(SELECT {} FROM (\n", list(&|column| SQL.identifier(&column.name))), "\n))".to_owned());
         }
         // A column without a name can only take one from the first side of a union.
@@ -151,6 +153,14 @@ impl Spelling for BigQuerySpelling {
         query: Sql,
         replace: bool,
     ) -> Vec<Sql> {
+        let query = if columns.iter().any(is_nameless) {
+            let named =
+                columns.iter().zip(1..).map(|(it, number)| format!("c{number} AS {}", SQL.identifier(&it.name)));
+            let (before, after) = self.by_position(columns);
+            query.wrapped(&format!("SELECT {} FROM {before}", named.collect::<Vec<_>>().join(", ")), &after)
+        } else {
+            query
+        };
         let verb = if replace { "CREATE OR REPLACE" } else { "CREATE" };
         vec![query.wrapped(&format!("{verb} TABLE {}{} AS\n", SQL.table(table), layout::clauses(layout, columns)), "")]
     }
@@ -219,8 +229,8 @@ impl Spelling for BigQuerySpelling {
     fn key(&self, expression: &str, of: &DataType) -> String {
         match of.family {
             Family::Nested | Family::Json | Family::Other { comparable: false } => self.exact(expression, of),
-            // Windows cannot be partitioned by one, and NaN would not equal itself.
-            Family::Float { .. } => self.text(&format!("({expression} + 0)"), Some(of)),
+            // Adding zero makes -0 the same as 0.
+            Family::Float { .. } => self.exact(&format!("({expression} + 0)"), of),
             _ => expression.to_owned(),
         }
     }
@@ -231,11 +241,11 @@ impl Spelling for BigQuerySpelling {
             Family::Nested if of.sql.starts_with("ARRAY") => {
                 format!("IF({expression} IS NULL, '[]', TO_JSON_STRING({expression}))")
             }
-            Family::Nested | Family::Json | Family::Float { .. } | Family::Other { comparable: false } => {
-                self.text(expression, Some(of))
-            }
+            Family::Nested | Family::Json | Family::Other { comparable: false } => self.text(expression, Some(of)),
             // Its collation is left behind.
-            Family::Text(_) => format!("CAST(CAST({expression} AS BYTES) AS STRING)"),
+            Family::Text(_) => format!("TO_JSON_STRING({expression})"),
+            // Windows cannot be partitioned by one.
+            Family::Float { .. } => format!("CAST(CAST({expression} AS FLOAT64) AS STRING)"),
             _ if of.sql == "INTERVAL" => self.text(expression, Some(of)),
             _ => expression.to_owned(),
         }

@@ -25,7 +25,7 @@ const RESPELLINGS: [(&str, &str); 13] = [
     (r"\b(timestamptz|timestamp with time zone) '", "TIMESTAMP '"),
     (r"( as )timestamptz\)", "${1}TIMESTAMP)"),
     (r"\bgenerate_series\((\d+), (\d+)\) (?:as )?\w+\((\w+)\)", "UNNEST(GENERATE_ARRAY($1, $2)) AS $3"),
-    (r"(?m)(\bdelete from (?:[\w.]+|\$\{self\(\)\}))( *(?:;|\}|$))", "$1 WHERE TRUE$2"),
+    (r"(?m)(\bdelete from (?:[\w.]+|\$\{self\(\)\}))( *(?:;|\}|\x22|$))", "$1 WHERE TRUE$2"),
     (r"\bexcept select\b", "EXCEPT DISTINCT SELECT"),
 ];
 
