@@ -10,7 +10,7 @@ use dripstone_model::{
 };
 
 use crate::Settings;
-use crate::fields::Fields;
+use crate::fields::{Fields, find_key};
 
 const SQL: Dialect = Dialect::DuckDb;
 const IN_DUCKDB: Source = Source::DuckDb { extensions: Vec::new(), setup: Vec::new() };
@@ -45,7 +45,7 @@ impl LocalRows {
         let start = fields.locate("sources");
         let entry = |(name, value): (String, serde_json::Value)| {
             let value = if value.is_string() { serde_json::json!({ "file": value }) } else { value };
-            let at = start.find(&name);
+            let at = find_key(&start, &name);
             (name.clone(), fields.within(&name, value, |fields| Self::read(fields, at)))
         };
         entries.into_iter().flatten().map(entry).collect()

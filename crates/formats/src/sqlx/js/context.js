@@ -147,7 +147,8 @@ export function evaluateTest(test, subject) {
   const actual = statements(subject?.contextableQuery, mocked);
   // A pre-operation that changes a table is not run, so there a table without an input needs only some name.
   /** @param {unknown[]} parts */
-  const anyRef = (...parts) => (inputs.has(identify(parts)) ? ref(...parts) : `no_input_for_${toReference(parts).name}`);
+  const anyRef = (...parts) =>
+    inputs.has(identify(parts)) ? ref(...parts) : `no_input_for_${toReference(parts).name}`;
   const lenient = { ...mocked, ref: anyRef, resolve: anyRef, self: () => "no_input_for_self" };
   const before = subject instanceof Table ? statements(subject.contextablePreOps, lenient) : [];
   const expected = statements(test.contextableQuery, context);

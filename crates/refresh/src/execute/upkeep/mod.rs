@@ -52,7 +52,7 @@ pub(super) struct Steady {
     /// The inputs to put triggers on first.
     pub watch: Vec<TableName>,
     /// What the model's own code gave, which is not run twice.
-    query: Option<Sql>,
+    query: Option<Box<Sql>>,
 }
 
 pub(super) enum Tended {
@@ -105,7 +105,7 @@ impl Tending<'_> {
     }
 
     fn obtain(&self, work: &mut Work) -> Outcome<Option<Query>> {
-        if let Some(sql) = self.earlier.steady.as_ref().and_then(|steady| steady.query.clone()) {
+        if let Some(sql) = self.earlier.steady.as_ref().and_then(|steady| steady.query.as_deref().cloned()) {
             return Query::describe(work, sql).map(Some);
         }
         match Query::obtain(work, self.subject.job, self.script, self.context)? {
@@ -249,7 +249,7 @@ impl Tending<'_> {
         Ok(Steady {
             hold,
             watch,
-            query: query.filter(|_| self.script.program.is_some()).map(|query| query.sql.clone()),
+            query: query.filter(|_| self.script.program.is_some()).map(|query| Box::new(query.sql.clone())),
         })
     }
 
