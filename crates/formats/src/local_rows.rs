@@ -66,14 +66,8 @@ impl LocalRows {
             fields.report("file", Diagnostic::new("a source needs a `file`").at(at.clone()));
             String::new()
         });
-        let notation = Notation {
-            delimiter: fields.text("delimiter"),
-            encoding: fields.text("encoding"),
-            date_format: fields.text("date_format"),
-            decimal_separator: fields.text("decimal_separator"),
-            thousands_separator: fields.text("thousands_separator"),
-            text_columns: types.iter().filter(|(_, it)| **it == "VARCHAR").map(|(name, _)| name.clone()).collect(),
-        };
+        let text_columns = types.iter().filter(|(_, it)| **it == "VARCHAR").map(|(name, _)| name.clone()).collect();
+        let notation = Notation { text_columns, ..fields.notation() };
         Self { file, types, notation, at }
     }
 }

@@ -175,14 +175,7 @@ fn filters(fields: &mut Fields, key: &'static str) -> Vec<Filter> {
 }
 
 fn parser_options(fields: &mut Fields) -> (Notation, Vec<String>) {
-    let notation = Notation {
-        delimiter: fields.text("delimiter"),
-        encoding: fields.text("encoding"),
-        date_format: fields.text("date_format"),
-        decimal_separator: fields.text("decimal_separator"),
-        thousands_separator: fields.text("thousands_separator"),
-        text_columns: Vec::new(),
-    };
+    let notation = fields.notation();
     let no_header = (fields.flag("has_header") == Some(false)).then(|| NO_HEADER.to_owned());
     let argument = |key| Some(format!("{key} = {}", SQL.literal(&fields.text(key).filter(|it| it != "\"")?)));
     (notation, ["quote", "escape"].into_iter().filter_map(argument).chain(no_header).collect())
