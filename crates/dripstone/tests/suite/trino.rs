@@ -35,7 +35,7 @@ const RESPELLINGS: &[(&str, &str)] = &[
     (r#"([\w"] )text([,)]| not null)"#, "${1}varchar$2"),
     (r"(alter table \w+ rename) (\w+ to)", "$1 COLUMN $2"),
     (r"(column \w+ )text\b", "${1}varchar"),
-    (r"( as )float8\b", "${1}double"),
+    (r"(\w )float8\b", "${1}double"),
     (r"(\w )numeric\(", "${1}decimal("),
     (r"(\w )timestamptz([,)])", "${1}timestamp(6) with time zone$2"),
     (r"(\w )timestamp([,)])", "${1}timestamp(6)$2"),

@@ -52,12 +52,12 @@ fn carrier(at: usize, column: &Column) -> Result<Carrier> {
                 format!("column `{}` has bytes or nanoseconds inside it, which cannot be sent to Trino", column.name);
             return Err(Error::new(ErrorKind::Data, message));
         }
-        // Numbers in JSON would be read as doubles.
+        // Numbers in JSON would be read as doubles. Its keys are looked up in lower case, and NULL if not found.
         _ => {
             let texts = |dialect| shape.spell(dialect, &mut |_| "varchar".to_owned());
             (
                 format!("to_json(CAST({value} AS {}))", texts(Dialect::DuckDb)),
-                format!("CAST(CAST(json_parse({cell}) AS {}) AS {stored})", texts(SQL)),
+                format!("CAST(CAST(json_parse({cell}) AS {}) AS {stored})", texts(SQL).to_lowercase()),
             )
         }
     };

@@ -100,6 +100,9 @@ fn compare(work: &mut Work, job: &Job, check: &Check) -> Outcome<Report> {
         }
         None => {
             let (reason, notes) = (difference.to_string(), std::mem::take(&mut work.notes));
+            let is_spare =
+                !work.can_undo(true) && state.tombstones != subject.state().and_then(|it| it.tombstones.clone());
+            work.run(planner.drop_tombstones(Some(&state)).filter(|_| is_spare))?;
             work.drop_scratch()?;
             Report { notes, ..Report::new(&model.table, model.kind.name(), Action::Skip, reason) }
         }

@@ -102,7 +102,9 @@ pub(super) fn compute(
             batch.columns.retain(|column| column.name != ORDER || recency.as_deref() == Some(ORDER));
             let roles = Roles::new(&Merge { recency, ..merge.clone() }, &batch.columns, model.format)?;
             let merging = Merging::survey(work, subject, &batch, &roles)?;
-            match state.filter(|_| work.can_undo(true) && roles.recency.as_ref().is_none_or(|it| it.name != ORDER)) {
+            // Creating a table must not end a transaction that is under way.
+            let may_create = work.can_undo(true) || !work.can_undo(false);
+            match state.filter(|_| may_create && roles.recency.as_ref().is_none_or(|it| it.name != ORDER)) {
                 Some(state) => {
                     state.tombstones = None;
                     merging.clean_new(work, false, state)?;
