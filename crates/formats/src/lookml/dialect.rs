@@ -179,7 +179,9 @@ impl Speller {
     pub fn list(self, value: &str) -> String {
         let value = self.to_text(value);
         match self.0 {
-            Trino => format!("array_join(array_sort(array_agg(DISTINCT {value})), ', ')"),
+            Trino => {
+                format!("array_join(array_sort(array_agg(DISTINCT {value}) FILTER (WHERE {value} IS NOT NULL)), ', ')")
+            }
             _ => format!("string_agg(DISTINCT {value}, ', ' ORDER BY {value})"),
         }
     }
