@@ -335,7 +335,9 @@ impl Compiler<'_, '_> {
         let subject = subject.inspect_err(|error| self.state().faults.push(error.clone()))?;
         let builder = self.builders.binary_search_by_key(&subject, |builder| builder.action).ok();
         let handle = builder.map(|found| self.builders[found].handle);
-        let lists = self.js.step(|| self.js.call("evaluateTest", (test.handle, handle)))?;
+        let is_bigquery = self.state().settings.quoting() == dripstone_model::Dialect::BigQuery;
+        let quote = if is_bigquery { "`" } else { "\"" };
+        let lists = self.js.step(|| self.js.call("evaluateTest", (test.handle, handle, quote)))?;
         let mut lists = self.anchored(test.action, lists)?;
         let before = lists.pop().unwrap_or_default();
         let mut lists = lists.into_iter().map(|list| list.into_iter().next());

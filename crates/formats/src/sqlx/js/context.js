@@ -121,10 +121,11 @@ function operations(table) {
 /**
  * @param {Action} test
  * @param {Action | undefined} subject Missing when its SQL is plain text.
+ * @param {string} quote What stands around a name.
  * @returns {string[][]} The expected rows, and the subject's query over the test's inputs: as Dataform spells it, then
  *   as it is run. Last, its pre-operations.
  */
-export function evaluateTest(test, subject) {
+export function evaluateTest(test, subject, quote) {
   current = undefined;
   isIncremental = false;
   /** @param {unknown[]} parts */
@@ -152,7 +153,8 @@ export function evaluateTest(test, subject) {
   const lenient = { ...mocked, ref: anyRef, resolve: anyRef, self: () => "no_input_for_self" };
   const before = subject instanceof Table ? statements(subject.contextablePreOps, lenient) : [];
   const expected = statements(test.contextableQuery, context);
-  return [expected, actual.map(withoutNames), actual.map(withAliases), before.map(withAliases)];
+  const aliased = (/** @type {string} */ sql) => withAliases(sql, quote);
+  return [expected, actual.map(withoutNames), actual.map(aliased), before.map(aliased)];
 }
 
 // Unicode sets these aside for a program's own use. They enclose the name of the table that an input stands for.
@@ -168,9 +170,12 @@ function withoutNames(sql) {
 /**
  * A table is known by its name unless it has an alias, and PostgreSQL 15 wants one for every subquery.
  * @param {string} sql
+ * @param {string} quote
  */
-function withAliases(sql) {
+function withAliases(sql, quote) {
   return sql.replace(INPUT_NAME, (marker, name, offset) =>
-    NO_ALIAS.test(sql.slice(offset + marker.length)) ? ` AS "${name.replaceAll('"', '""')}"` : "",
+    NO_ALIAS.test(sql.slice(offset + marker.length))
+      ? ` AS ${quote}${name.replaceAll(quote, quote + quote)}${quote}`
+      : "",
   );
 }

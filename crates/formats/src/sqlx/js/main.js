@@ -58,6 +58,7 @@ export const evaluate = (index) => context.evaluate(action(index));
 /**
  * @param {number} test
  * @param {number | undefined} subject
+ * @param {string} quote
  */
-export const evaluateTest = (test, subject) =>
-  context.evaluateTest(action(test), subject === undefined ? undefined : action(subject));
+export const evaluateTest = (test, subject, quote) =>
+  context.evaluateTest(action(test), subject === undefined ? undefined : action(subject), quote);
