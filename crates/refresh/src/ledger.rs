@@ -7,9 +7,9 @@ use dripstone_engine::{Access, ErrorKind};
 use dripstone_model::{Dialect, Model, TableName, tokens};
 
 use crate::Warehouse;
-use crate::execute::{Outcome, Worker};
+use crate::execute::{Outcome, Work, Worker};
 use crate::plan::Step;
-use crate::state::{Helper, Record, SCHEMA, own_table};
+use crate::state::{Helper, PastRun, Record, SCHEMA, own_table};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -27,6 +27,8 @@ pub(crate) struct Entries {
     pub is_relied_on: bool,
     /// `State::changed`, by `Planner::source_name`. It may be ahead of what has committed.
     pub changed: HashMap<String, i64>,
+    /// The tables whose last run failed, by the same name. A skip has to be logged to say that they are well again.
+    pub failed: HashSet<String>,
     /// The queries of the views that were made in this epoch, by the same name.
     pub views: HashMap<String, String>,
     pub users_functions: Option<Arc<HashSet<String>>>,
@@ -78,7 +80,10 @@ impl Warehouse<'_> {
         let sealed = self.engine.seal().filter(|_| is_relied_on).map(|seal| self.last_run().map(|run| seal.open(&run)));
         let epoch = sealed.transpose()?.flatten().or_else(|| self.engine.seal().map(|_| new_epoch()));
         let changed = states().map(|(table, state)| (self.planner.source_name(table), state.changed)).collect();
-        *self.ledger.entries() = Entries { epoch, is_relied_on, changed, ..Entries::default() };
+        let list = |work: &mut Work| Ok(PastRun::failed_last(work.session)?);
+        let failed = is_relied_on.then(|| Worker::new(self).transaction(&own_table("runs"), &[], list)).transpose()?;
+        let failed = failed.iter().flatten().map(|table| self.planner.source_name(table)).collect();
+        *self.ledger.entries() = Entries { epoch, is_relied_on, changed, failed, ..Entries::default() };
         self.ledger.has_helpers = states().any(|(_, state)| state.upkeep.as_ref().is_some_and(|it| it.is_auto));
         Ok(())
     }

@@ -159,9 +159,11 @@ pub fn auto_equals_a_rebuild(first: &Sandbox) {
         let length = started.elapsed();
 
         for round in 0..ROUNDS {
-            ["a", "b"]
-                .into_iter()
-                .for_each(|table| (rng.u8(..4) > 0).then(|| upsert(sandbox, rng, table, false)).unwrap_or(()));
+            for table in ["a", "b"] {
+                if rng.u8(..4) > 0 {
+                    upsert(sandbox, rng, table, false);
+                }
+            }
             if sandbox.engine == Engine::DuckDb && rng.bool() {
                 let number = rng.u8(1..5);
                 _ = std::fs::remove_file(sandbox.folder().join(format!("data/{}.csv", rng.u8(1..8))));

@@ -12,6 +12,7 @@ mod process;
 mod queries;
 mod rill;
 mod sandbox;
+mod tpch;
 mod trino;
 mod trino_faults;
 mod trino_mock;
@@ -67,6 +68,7 @@ fn main() {
         BIGQUERY bigquery::faults::options_and_descriptions_reach_the_table,
         BOTH faults::kills_lose_and_repeat_nothing,
         BOTH auto::auto_equals_a_rebuild,
+        BOTH tpch::all_queries_equal_a_rebuild,
         BOTH faults::a_killed_backfill_resumes,
         BOTH faults::overlapping_runs_take_turns,
         POSTGRES faults::a_connection_cut_at_commit_repeats_nothing,

@@ -68,7 +68,7 @@ enum Attempt {
     /// Rolled back, since the table is empty and the full query has nothing for it. The incremental one gets its chance.
     Incrementally,
     /// Rolled back, to be tried again with this in mind.
-    Knowing(Earlier),
+    Knowing(Box<Earlier>),
 }
 
 #[derive(Default)]
@@ -128,7 +128,7 @@ pub(super) fn refresh(worker: &mut Worker, job: &Job) -> Outcome<Report> {
                     &model.table,
                     earlier.steady.as_ref().map_or(&[], |steady| &steady.watch),
                 )?;
-                known.earlier = earlier;
+                known.earlier = *earlier;
             }
         }
     }

@@ -59,6 +59,15 @@ impl Record {
 }
 
 impl PastRun {
+    /// The tables whose newest run is a failure.
+    pub(crate) fn failed_last(session: &mut dyn Session) -> Result<Vec<TableName>> {
+        let rows = session.query(&format!(
+            "SELECT table_schema, table_name FROM {SCHEMA}.runs GROUP BY 1, 2 \
+             HAVING max(sequence) = max(CASE WHEN state IS NULL THEN sequence END)"
+        ))?;
+        Ok(rows.iter().map(|row| TableName::new(cell::<String>(&row[0]), cell::<String>(&row[1]))).collect())
+    }
+
     /// Newest first.
     pub(crate) fn read(
         session: &mut dyn Session,

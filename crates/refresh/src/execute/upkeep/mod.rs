@@ -32,7 +32,7 @@ use crate::plan::finish::partitioning_digest;
 use crate::plan::rebuild::Shape;
 use crate::plan::statements::Statement;
 use crate::plan::{list, quoted};
-use crate::state::{Seen, State, Upkeep, own_table};
+use crate::state::{PastRun, Seen, State, Upkeep, own_table};
 use crate::{Action, Report};
 
 /// With fewer rows in all its inputs, a model is rebuilt in less time than it takes to find what changed.
@@ -59,7 +59,7 @@ pub(super) enum Tended {
     Written(Action, String, Box<State>),
     Skipped(Box<Report>),
     /// To be rolled back, and tried again with what it says.
-    Again(Earlier),
+    Again(Box<Earlier>),
 }
 
 /// One attempt at a model whose kind is `Table`.
@@ -157,19 +157,19 @@ impl Tending<'_> {
 
         let is_shared = work.planner.spelling.tracking().is_some() && !work.planner.capabilities.exclusive;
         if is_shared && !work.is_plan() && self.earlier.steady.is_none() {
-            return Ok(Tended::Again(Earlier {
+            return Ok(Tended::Again(Box::new(Earlier {
                 steady: Some(self.steady(work, &reading, query.as_ref())?),
                 obstacle: None,
-            }));
+            })));
         }
         // Changed rows may be joined that never existed together, and fail where the query itself does not.
         match self.survey(work, reading, query).and_then(|survey| self.act(work, survey)) {
             Err(failure) if matches!(failure.kind, ErrorKind::Statement | ErrorKind::Data) && !work.is_building => {
                 let cause = failure.diagnostic.message.lines().next().unwrap_or_default();
-                Ok(Tended::Again(Earlier {
+                Ok(Tended::Again(Box::new(Earlier {
                     steady: None,
                     obstacle: Some(format!("refreshing only a part failed: {cause}")),
-                }))
+                })))
             }
             tended => tended,
         }
@@ -198,7 +198,10 @@ impl Tending<'_> {
         if !is_vetted && !reading.functions.is_empty() && query.is_some() {
             let defined = facts::users_functions(work)?;
             if let Some(name) = reading.functions.iter().find(|name| defined.contains(*name)) {
-                return Ok(Err(format!("`{name}()` is defined in the database, and not known to be deterministic")));
+                return Ok(Err(format!(
+                    "`{}` is defined in the database, and not known to be deterministic",
+                    name.trim_start_matches(['.', ':'])
+                )));
             }
         }
         Ok(Ok(reading))
@@ -255,7 +258,18 @@ impl Tending<'_> {
 
     fn survey(&self, work: &mut Work, reading: Reading, query: Option<Query>) -> Outcome<Survey> {
         let (job, ledger) = (self.subject.job, &work.warehouse.ledger);
-        let views = reading.views.iter().map(|view| work.planner.source_name(view));
+        // A new table beside a view would hide the one of its name that the view reads now.
+        let beside = reading.views.iter().flat_map(|view| {
+            let tables = reading
+                .inputs
+                .iter()
+                .filter_map(|it| if let Place::Table(table, _) = &it.place { Some(table) } else { None });
+            tables
+                .chain(&reading.views)
+                .filter(|it| it.schema != view.schema)
+                .map(|it| TableName { name: it.name.clone(), ..view.clone() })
+        });
+        let views = reading.views.iter().cloned().chain(beside).map(|view| work.planner.source_name(&view));
         let mut upkeep = Upkeep {
             sequence: self.subject.record.sequence + 1,
             is_auto: self.is_auto(),
@@ -322,6 +336,7 @@ impl Tending<'_> {
             return self.skip(work, last, survey.upkeep);
         } else {
             return match self.stages(work, &survey.reading, survey.query.as_ref())? {
+                Ok(stages) if self.pin(&survey, &stages).is_some() => self.rebuild(work, survey, None),
                 Ok(stages) if stages.all.len() == last.stages.len() && self.can_patch(&survey) => {
                     self.increment(work, survey, &stages)
                 }
@@ -380,7 +395,9 @@ impl Tending<'_> {
         }
         // Views are made again by every run, which alone is not worth a write.
         let is_known = Upkeep { sequence: last.sequence, views: last.views.clone(), ..upkeep.clone() } == *last;
-        if is_known && Some(&state) == self.subject.state() && !self.subject.job.request.due {
+        let newest = PastRun::read(work.session, &work.planner, &self.subject.job.model.table, 1)?;
+        let has_failed = newest.first().is_some_and(|run| run.action == Action::Fail.name());
+        if is_known && !has_failed && Some(&state) == self.subject.state() && !self.subject.job.request.due {
             return Ok(Tended::Skipped(Box::new(skip::report(self.subject.job.model, &self.subject.record))));
         }
         Ok(Tended::Written(Action::Skip, skip::UNCHANGED.to_owned(), Box::new(State { upkeep: Some(upkeep), ..state })))

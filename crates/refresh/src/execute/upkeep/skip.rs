@@ -52,6 +52,7 @@ pub(crate) fn plainly_unchanged(worker: &mut Worker, job: &Job) -> Outcome<Optio
     let is_same = last.sequence == record.sequence
         && !script.as_ref().is_ok_and(has_wildcard)
         && last.is_auto == model.auto
+        && !warehouse.ledger.entries().failed.contains(&warehouse.planner.source_name(&model.table))
         && last.finish == finishing(model)
         && tables.all(|(name, changed)| warehouse.ledger.changed(name) == changed)
         && script.is_ok_and(|script| wording(warehouse, &script).as_ref() == Some(&last.wording));
