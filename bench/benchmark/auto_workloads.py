@@ -21,7 +21,8 @@ CUSTOMERS = "SELECT CAST(id AS integer) AS id, 'region ' || id % 20 AS region FR
 DAG = {
     "sales": """SELECT o.*, c.region
 FROM {orders} AS o JOIN read_parquet('customers.parquet') AS c ON c.id = o.customer_id""",
-    "daily": """SELECT CAST(created_at AS date) AS day, region, count(DISTINCT customer_id) AS buyers, sum(amount) AS paid
+    "daily": """SELECT CAST(created_at AS date) AS day, region,
+  count(DISTINCT customer_id) AS buyers, sum(amount) AS paid
 FROM {sales} GROUP BY 1, 2""",
     "totals": "SELECT customer_id, count(*) AS orders, sum(amount) AS paid FROM {orders} GROUP BY 1",
     "ranking": """SELECT customer_id, paid, rank() OVER (ORDER BY paid DESC) AS place
