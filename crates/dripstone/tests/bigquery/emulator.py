@@ -32,6 +32,7 @@ LAYOUT = ("timePartitioning", "rangePartitioning", "clustering")
 modified = {}
 uncommitted = {}
 jobs = {}
+current = threading.local()
 one_at_a_time = threading.RLock()
 
 # For speed alone. Nothing need outlive the server, and DuckDB looks for pandas again for each parameter.
@@ -79,8 +80,10 @@ def merge_inside_a_transaction(run, cursor, tree, context):
 
 @around(table_rules, "_check")
 def check_only_what_is_read(check, tree, table, is_target):
-    """A merge runs as several statements, which lose its filter. A table's new name need not exist."""
-    return None if "__merge_" in tree.sql() or isinstance(table.parent, exp.AlterRename) else check(tree, table, is_target)
+    """A merge runs as several statements, which lose its filter, and a clone as a query. A new name need not exist."""
+    if "__merge_" in tree.sql() or getattr(current, "clones", False) or isinstance(table.parent, exp.AlterRename):
+        return None
+    return check(tree, table, is_target)
 
 
 def widen_columns(cursor, table):
@@ -111,6 +114,7 @@ def keep_the_rules(run, cursor, tree, context, destination, config, dry_run, iso
         columns = [{(it.table in ("", "_t"), it.name) for it in term.find_all(exp.Column)} for term in terms]
         if {(True, field)} not in columns:
             raise BigQueryError("invalidQuery", f"Cannot query over table without a filter over column(s) '{field}'")
+    current.clones = bool(tree.args.get("clone"))
     statistics = run(cursor, tree, context, destination, config, dry_run, isolated)
     if isinstance(tree, exp.Create) and tree.args.get("kind") == "TABLE" and tree.expression and not dry_run:
         widen_columns(cursor, tables.name(*target) if is_lasting else database.quote(named.name))
@@ -145,6 +149,7 @@ def execute(project: str, sql: str = Body(embed=True)):
     default = {"projectId": project, "datasetId": DATASET}
     sql = re.sub(r"(?i)\brename (?!to |column )", "rename column ", sql)
     sql = re.sub(r"( \d\d:\d\d)([+-]\d\d')", r"\1:00\2", sql)
+    sql = re.sub(r"from (generate_series\(\d+, \d+\))", r"from unnest(\1)", sql)
     for statement in filter(None, sqlglot.parse(sql, "duckdb")):
         if isinstance(statement, exp.Update | exp.Delete) and not statement.args.get("where"):
             statement.set("where", exp.Where(this=exp.true()))

@@ -84,7 +84,7 @@ def text_of(entry):
 def shape(entry):
     """The same for statements that differ only in a sandbox's name or a run's numbers."""
     text = re.sub(r"[0-9a-f]{6,}|\d+", "0", text_of(entry))
-    return json.dumps([list(entry)[0], re.sub(r"'\{\".*\}'", "''", text), list(entry.get("tables", {}).values())])
+    return json.dumps([next(iter(entry)), re.sub(r"'\{\".*\}'", "''", text), list(entry.get("tables", {}).values())])
 
 
 def unnamed(text):
@@ -97,12 +97,19 @@ def main(log):
     entries = list({shape(it): it for it in map(json.loads, Path(log).read_text().splitlines())}.values())
     cases = " ".join(unnamed(path.read_text()) for path in Path(__file__).parent.parent.glob("cases/*"))
     refused = [(entry, why) for entry in entries if (why := refusal(entry, options))]
-    foreign = [re.escape(entry["query"]) for entry, _ in refused if "query" in entry and "_dripstone" not in entry["query"]]
+    foreign = [
+        re.escape(entry["query"]) for entry, _ in refused if "query" in entry and "_dripstone" not in entry["query"]
+    ]
     foreign = re.compile(re.sub(r"[0-9a-f]{16}", "[0-9a-f]{16}", "|".join(foreign)) or "$^")
     counts = Counter(accepted=len(entries) - len(refused))
     for entry, why in refused:
-        is_users = foreign.search(text_of(entry)) or unnamed(text_of(entry)) in cases or "Function not found" in why and (
-            f"temp function {why.split('found: ')[-1].split(';')[0]}(" in cases.lower()
+        is_users = (
+            foreign.search(text_of(entry))
+            or unnamed(text_of(entry)) in cases
+            or (
+                "Function not found" in why
+                and (f"temp function {why.split('found: ')[-1].split(';')[0]}(" in cases.lower())
+            )
         )
         counts["left out" if is_users else "refused"] += 1
         if not is_users:
