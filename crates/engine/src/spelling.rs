@@ -62,6 +62,11 @@ pub trait Spelling: Send + Sync {
         }
     }
 
+    /// The start of a timestamp's `second`, `minute` or `hour`.
+    fn truncate_time(&self, expression: &str, unit: &str) -> String {
+        format!("date_trunc('{unit}', {expression})")
+    }
+
     /// Text of so many zeros.
     fn zeros(&self, count: &str) -> String {
         format!("repeat('0', {count})")

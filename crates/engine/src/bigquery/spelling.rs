@@ -95,6 +95,10 @@ impl Spelling for BigQuerySpelling {
         }
     }
 
+    fn truncate_time(&self, expression: &str, unit: &str) -> String {
+        format!("TIMESTAMP_TRUNC({expression}, {unit})")
+    }
+
     fn current(&self, what: &str) -> String {
         (if what == "schema" { "@@dataset_id" } else { "@@project_id" }).to_owned()
     }

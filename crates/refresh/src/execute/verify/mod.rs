@@ -194,7 +194,7 @@ fn periods(work: &mut Work, model: &Model, comparison: &Comparison, classified: 
                 _ => Grain::Hour,
             };
             let is_day = column.data_type.family == Family::Date;
-            (if is_day { name } else { format!("date_trunc('{}', {name})", unit.name()) }, Some(calendar))
+            (if is_day { name } else { planner.spelling.truncate_time(&name, unit.name()) }, Some(calendar))
         }
         Some(Strategy::Window(Window { expression: Some(expression), .. })) => (format!("({expression})"), None),
         Some(Strategy::Partitions(expressions)) if expressions.len() == 1 => {

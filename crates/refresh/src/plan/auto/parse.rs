@@ -21,6 +21,8 @@ pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Query, Why> {
     };
     let essence = |text: &str| -> Vec<String> {
         let words = tokens::words(text, dialect).into_iter().filter(|word| !["as", ",", ";"].contains(&word.as_str()));
+        // `d.t` in backticks is written out as two names.
+        let words = words.map(|word| if word.starts_with('`') { word.replace('`', "") } else { word });
         words.map(|word| if word == "!=" { "<>".to_owned() } else { word }).collect()
     };
     let given = essence(text);
