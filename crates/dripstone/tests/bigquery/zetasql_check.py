@@ -53,13 +53,13 @@ def catalog(entry, options):
     flat, nested = {}, {}
     for path, fields in entry["tables"].items():
         project, dataset, name = path.split(".", 2)
-        nested.setdefault("_SESSION" if project == "temp" else dataset, []).append(table(name, fields))
+        nested.setdefault("_SESSION" if project == "temp" else dataset, {})[name] = table(name, fields)
         spellings = [path, f"{dataset}.{name}", *([name] if dataset == "public" or project == "temp" else [])]
         flat.update({spelling.lower(): table(spelling, fields) for spelling in spellings})
     return z.SimpleCatalog(
         name="bigquery",
         table=list(flat.values()),
-        catalog=[z.SimpleCatalog(name=name, table=tables) for name, tables in nested.items()],
+        catalog=[z.SimpleCatalog(name=name, table=list(tables.values())) for name, tables in nested.items()],
         constant=[ConstantBuilder(name).set_type(type_of(it)).build() for name, it in entry["variables"].items()],
         builtin_function_options=z.ZetaSQLBuiltinFunctionOptions(language_options=options),
     )
