@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result, Waiting};
 /// Longer than a session can last.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(8 * 24 * 3600);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Claim {
     holder: String,
@@ -85,6 +85,7 @@ impl Claim {
                 Ok(table) => return Ok(Some(etag(&table))),
                 // The version may be one of our own, whose reply was lost.
                 Err(fault) if matches!(fault.status, 404 | 412) => match read(api, lease)? {
+                    Some(found) if found.claim == *self => return Ok(Some(found.etag)),
                     Some(found) if found.claim.holder == self.holder && found.etag != version => version = found.etag,
                     _ => return Ok(None),
                 },
