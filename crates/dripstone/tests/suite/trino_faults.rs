@@ -189,7 +189,7 @@ pub fn lost_replies_repeat_nothing(sandbox: &Sandbox) {
     let counted = Arc::clone(&requests);
     let target = through(move |_, forward| {
         let reply = forward();
-        (counted.fetch_add(1, Ordering::SeqCst) % 3 > 0).then_some(reply)
+        (!counted.fetch_add(1, Ordering::SeqCst).is_multiple_of(3)).then_some(reply)
     });
     for runs in 1..=3 {
         sandbox.run(&format!("run --target {target}"));

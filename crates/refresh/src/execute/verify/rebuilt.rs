@@ -39,6 +39,11 @@ pub(super) struct Rebuilt {
     pub is_doubtful: bool,
 }
 
+/// Whether that would not end a transaction that is under way.
+pub(super) fn may_create_tables(work: &Work) -> bool {
+    work.can_undo(true) || !work.can_undo(false)
+}
+
 /// `parts` are all the partitions of a model that has them. With `state`, it is brought in line with the new rows.
 pub(super) fn compute(
     work: &mut Work,
@@ -102,9 +107,8 @@ pub(super) fn compute(
             batch.columns.retain(|column| column.name != ORDER || recency.as_deref() == Some(ORDER));
             let roles = Roles::new(&Merge { recency, ..merge.clone() }, &batch.columns, model.format)?;
             let merging = Merging::survey(work, subject, &batch, &roles)?;
-            // Creating a table must not end a transaction that is under way.
-            let may_create = work.can_undo(true) || !work.can_undo(false);
-            match state.filter(|_| may_create && roles.recency.as_ref().is_none_or(|it| it.name != ORDER)) {
+            match state.filter(|_| may_create_tables(work) && roles.recency.as_ref().is_none_or(|it| it.name != ORDER))
+            {
                 Some(state) => {
                     state.tombstones = None;
                     merging.clean_new(work, false, state)?;

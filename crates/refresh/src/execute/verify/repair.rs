@@ -1,8 +1,9 @@
 //! Writes the difference that `verify` found, and nothing else.
 
 use dripstone_engine::{Relation, RelationKind};
-use dripstone_model::{Context, Diagnostic, Part, Sql};
+use dripstone_model::{Context, Diagnostic, Part, Sql, Strategy};
 
+use super::rebuilt::may_create_tables;
 use crate::Counts;
 use crate::execute::subject::Subject;
 use crate::execute::table::{check_own_assertions, state_after};
@@ -109,6 +110,15 @@ impl Repair<'_> {
         }
         if self.stored.kind != RelationKind::Table || self.stored.hides_rows || self.stored.refuses_deletes {
             return refusal("single rows of it cannot be replaced", "`dripstone run --full-refresh` rebuilds it");
+        }
+        // An older version would bring back the keys that it deleted.
+        let strategy = model.incremental().map(|it| &it.strategy);
+        let remembers = matches!(strategy, Some(Strategy::Merge(it)) if it.deletion.is_some() && it.recency.is_some());
+        if remembers && !may_create_tables(work) {
+            return refusal(
+                "this engine cannot remember a repair's deletions",
+                "`dripstone run --full-refresh` rebuilds it",
+            );
         }
         if let Some(listed) = listed {
             let stored = PartRecord::of(work.session, &work.planner, &model.table)?;
