@@ -55,8 +55,17 @@ fn query(number: usize) -> String {
 
 fn load(sandbox: &Sandbox, table: &str, header: &str, keys: usize, rows: impl Iterator<Item = impl Display>) {
     sandbox.write("rows.csv", &rows.fold(format!("{header}\n"), |all, row| all + &format!("{row}\n")));
-    sandbox
-        .run(&format!("upsert rows.csv {table} --keys {}", header.split(',').take(keys).collect::<Vec<_>>().join(",")));
+    let keys = header.split(',').take(keys).collect::<Vec<_>>().join(",");
+    sandbox.run(&format!("upsert rows.csv read_{table} --keys {keys}"));
+    // Query 15 tests sums for equality, which floating point would leave to chance.
+    let typed = header.split(',').map(|name| {
+        let is_money = ["price", "acctbal", "cost", "discount", "tax"].iter().any(|ending| name.ends_with(ending));
+        if is_money { format!("cast({name} as decimal(15, 2)) as {name}") } else { name.to_owned() }
+    });
+    sandbox.run(&format!(
+        "upsert 'select {} from read_{table}' {table} --keys {keys}",
+        typed.collect::<Vec<_>>().join(", ")
+    ));
 }
 
 pub fn all_queries_equal_a_rebuild(sandbox: &Sandbox) {
