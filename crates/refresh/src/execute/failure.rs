@@ -9,7 +9,7 @@ pub(crate) type Outcome<T> = Result<T, Failure>;
 pub(crate) struct Failure {
     pub kind: ErrorKind,
     pub diagnostic: Box<Diagnostic>,
-    sample: Option<Box<Sample>>,
+    pub sample: Option<Box<Sample>>,
 }
 
 impl Failure {

@@ -23,7 +23,7 @@ use super::increment::Scope;
 use super::query::{Obtained, Query};
 use super::subject::Subject;
 use super::table::{self, Hooks, check_own_assertions, finish};
-use super::{Outcome, Work};
+use super::{Failure, Outcome, Work};
 use crate::ledger::is_harmless;
 use crate::plan::auto::{Place, Reading, Stages, Why};
 use crate::plan::decision::{Decision, ROUTINE};
@@ -164,7 +164,7 @@ impl Tending<'_> {
         }
         // Changed rows may be joined that never existed together, and fail where the query itself does not.
         match self.survey(work, reading, query).and_then(|survey| self.act(work, survey)) {
-            Err(failure) if matches!(failure.kind, ErrorKind::Statement | ErrorKind::Data) && !work.is_building => {
+            Err(failure) if may_be_of_the_method(&failure) && !work.is_building => {
                 let cause = failure.diagnostic.message.lines().next().unwrap_or_default();
                 Ok(Tended::Again(Box::new(Earlier {
                     steady: None,
@@ -456,6 +456,11 @@ impl Tending<'_> {
         }
         Ok(State { upkeep: Some(upkeep), ..state })
     }
+}
+
+/// Not a lost connection, a cancellation or an assertion's rows, which a rebuild would meet too.
+fn may_be_of_the_method(failure: &Failure) -> bool {
+    matches!(failure.kind, ErrorKind::Statement | ErrorKind::Data | ErrorKind::Other) && failure.sample.is_none()
 }
 
 fn is_sealed(work: &Work, last: &Upkeep) -> bool {
