@@ -68,6 +68,23 @@ pub struct Relation {
     pub identity: Option<String>,
 }
 
+impl Relation {
+    /// One with nothing on it that a write has to mind.
+    pub(crate) fn plain(kind: RelationKind, columns: Vec<Column>, is_empty: bool) -> Self {
+        Self {
+            kind,
+            columns,
+            is_empty,
+            row_id: None,
+            indexes: Vec::new(),
+            hides_rows: false,
+            is_referenced: false,
+            refuses_deletes: false,
+            identity: None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StoredIndex {
     pub name: String,

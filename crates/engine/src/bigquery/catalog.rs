@@ -89,21 +89,12 @@ impl Table {
     }
 
     pub(super) fn relation(&self) -> Relation {
-        Relation {
-            kind: match text(&self.resource["type"]) {
-                "VIEW" => RelationKind::View,
-                "MATERIALIZED_VIEW" => RelationKind::MaterializedView,
-                _ => RelationKind::Table,
-            },
-            columns: self.schema().columns(),
-            is_empty: self.is_stored() && self.rows() == Some(0),
-            row_id: None,
-            indexes: Vec::new(),
-            hides_rows: false,
-            is_referenced: false,
-            refuses_deletes: false,
-            identity: None,
-        }
+        let kind = match text(&self.resource["type"]) {
+            "VIEW" => RelationKind::View,
+            "MATERIALIZED_VIEW" => RelationKind::MaterializedView,
+            _ => RelationKind::Table,
+        };
+        Relation::plain(kind, self.schema().columns(), self.is_stored() && self.rows() == Some(0))
     }
 
     /// `None` where rows can come or go without the table counting as modified.

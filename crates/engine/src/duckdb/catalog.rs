@@ -31,17 +31,7 @@ pub(super) fn about(table: &TableName, name: &str) -> String {
 
 pub(super) fn inspect(session: &mut DuckDbSession, table: &TableName) -> Result<Option<Relation>> {
     let name = SQL.table(table);
-    let view = |columns| Relation {
-        kind: RelationKind::View,
-        columns,
-        is_empty: false,
-        row_id: None,
-        indexes: Vec::new(),
-        hides_rows: false,
-        is_referenced: false,
-        refuses_deletes: false,
-        identity: None,
-    };
+    let view = |columns| Relation::plain(RelationKind::View, columns, false);
     let described = match session.attempt(&format!("FROM pragma_show({})", SQL.literal(&name))) {
         Ok(rows) => rows,
         Err(error) if error.kind == ErrorKind::Cancelled => return Err(error),

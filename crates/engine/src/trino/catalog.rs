@@ -44,17 +44,7 @@ pub(super) fn inspect(client: &mut Client, table: &TableName) -> Result<Option<R
             Err(error) if !is_table && error.kind == ErrorKind::Statement => (Vec::new(), false),
             sample => sample.map(|sample| (sample.columns, is_table && sample.rows.is_empty()))?,
         };
-    Ok(Some(Relation {
-        kind,
-        columns,
-        is_empty,
-        row_id: None,
-        indexes: Vec::new(),
-        hides_rows: false,
-        is_referenced: false,
-        refuses_deletes: false,
-        identity: None,
-    }))
+    Ok(Some(Relation::plain(kind, columns, is_empty)))
 }
 
 /// Iceberg's tables have nothing else that a replacement would lose: access rules go by name.

@@ -135,9 +135,14 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// The first row of a query of counts.
+    pub(super) fn numbers<const N: usize>(&mut self, sql: &str) -> Outcome<[u64; N]> {
+        let cells = self.ask(sql)?.concat();
+        Ok(std::array::from_fn(|at| cells.get(at).and_then(|cell| cell.as_ref()?.parse().ok()).unwrap_or(0)))
+    }
+
     pub(crate) fn count(&mut self, table: &str) -> Outcome<u64> {
-        let rows = self.ask(&format!("SELECT count(*) FROM {table}"))?;
-        Ok(rows.concat().into_iter().flatten().find_map(|count| count.parse().ok()).unwrap_or(0))
+        self.numbers(&format!("SELECT count(*) FROM {table}")).map(|[count]| count)
     }
 
     pub(super) fn describe(&mut self, query: &Sql) -> Outcome<Vec<Column>> {

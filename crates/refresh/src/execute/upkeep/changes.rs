@@ -22,14 +22,6 @@ pub(super) enum Change {
     Unknown(String),
 }
 
-impl Work<'_> {
-    /// The first row of a query of counts.
-    pub(super) fn numbers<const N: usize>(&mut self, sql: &str) -> Outcome<[u64; N]> {
-        let cells = self.ask(sql)?.concat();
-        Ok(std::array::from_fn(|at| cells.get(at).and_then(|cell| cell.as_ref()?.parse().ok()).unwrap_or(0)))
-    }
-}
-
 pub(super) fn helper_name(work: &Work, purpose: &str, owner: &TableName, source: &str) -> String {
     work.planner.own_name(&format!("{purpose}_{}", &tokens::digest(source)[..10]), owner, 0)
 }
